@@ -1,0 +1,1 @@
+"""Ours beside its peers, interleaved in one run: python -m benchmarks [NAME ...]"""

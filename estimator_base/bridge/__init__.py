@@ -1,0 +1,1 @@
+"""Gives current TensorFlow its `tf.estimator` back."""

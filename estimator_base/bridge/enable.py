@@ -1,0 +1,74 @@
+"""The one call that makes `tf.estimator` exist."""
+
+import functools
+import importlib
+import os
+import sys
+from types import ModuleType
+
+from estimator_base.bridge.aliases import add_import_aliases
+
+# Each module that is a whole TensorFlow API, with the major version that it offers.
+_API_ROOTS = {
+    "tensorflow": "v2",
+    "tensorflow.compat.v1": "v1",
+    "tensorflow.compat.v2": "v2",
+    "tensorflow.compat.v1.compat.v1": "v1",
+    "tensorflow.compat.v1.compat.v2": "v2",
+    "tensorflow.compat.v2.compat.v1": "v1",
+    "tensorflow.compat.v2.compat.v2": "v2",
+}
+_ESTIMATOR = "tensorflow_estimator.python.estimator"
+
+
+def prepare_environment() -> None:
+    """Sets what TensorFlow reads as it starts. Doing so before its import saves loading Keras 3."""
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    # Without this the first session fixes the thread count of every later one.
+    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
+
+
+@functools.cache
+def enable_estimator() -> None:
+    """Makes `tf.estimator` work, and makes `tf.keras` Keras 2, which Estimator needs.
+
+    Call it before or after importing TensorFlow, as often as you like. Your own
+    `import keras` still gives Keras 3.
+    """
+    prepare_environment()
+
+    from estimator_base.bridge import internals
+
+    internals.restore_what_estimator_imports()
+    for root, version in _API_ROOTS.items():
+        _bind(root, _keras_names(version))
+    with internals.no_deprecation_warnings():
+        for root, version in _API_ROOTS.items():
+            _bind(root, {"estimator": f"{_ESTIMATOR}.api._{version}.estimator"})
+    _bind("tensorflow.python", {"estimator": _ESTIMATOR})
+
+
+def _keras_names(version: str) -> dict[str, str]:
+    keras = f"tf_keras.api._{version}.keras"
+    if version == "v1":
+        legacy = f"{keras}.__internal__.legacy"
+        return {"keras": keras, "layers": f"{legacy}.layers", "nn.rnn_cell": f"{legacy}.rnn_cell"}
+    shortcuts = ("losses", "metrics", "optimizers", "initializers")
+    return {"keras": keras} | {name: f"{keras}.{name}" for name in shortcuts}
+
+
+def _bind(root: str, modules: dict[str, str]) -> None:
+    """Makes each module an attribute and an importable name under `root`."""
+    add_import_aliases({f"{root}.{name}": module for name, module in modules.items()})
+    # TensorFlow loads a root twice: once for `import`, once for access by attribute.
+    owners = [importlib.import_module(root)]
+    if root in _API_ROOTS:
+        owners.append(_follow(sys.modules["tensorflow"], root.split(".")[1:]))
+    for name, module in modules.items():
+        *path, attribute = name.split(".")
+        for owner in owners:
+            setattr(_follow(owner, path), attribute, importlib.import_module(module))
+
+
+def _follow(start: ModuleType, attributes: list[str]) -> ModuleType:
+    return functools.reduce(getattr, attributes, start)

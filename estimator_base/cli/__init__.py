@@ -1,0 +1,1 @@
+"""One declaration of each setting, served as both a keyword and a flag."""

@@ -1,0 +1,55 @@
+"""The errors that users can mend, each with its exit code. Any other exception is our bug."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class EstimatorTrainerError(Exception):
+    """The base of every error whose message names a cause and a fix."""
+
+    exit_code = 1
+
+
+class ConfigError(EstimatorTrainerError):
+    """A flag, keyword, param or folder cannot be used."""
+
+    exit_code = 2
+
+
+class DataError(EstimatorTrainerError):
+    """An input failed, or its data cannot be used."""
+
+    exit_code = 3
+
+
+class ModelError(EstimatorTrainerError):
+    """A model failed to build or to train."""
+
+    exit_code = 4
+
+
+class ExportError(EstimatorTrainerError):
+    """A SavedModel could not be made, verified, loaded or called."""
+
+    exit_code = 5
+
+
+class TryAgainLater(EstimatorTrainerError):
+    """The folder is in use, or the job was told to stop. The same call will go on from here."""
+
+    exit_code = 75
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Returns a sentence that offers the nearest known name, or else lists them."""
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(name, choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {listing(choices, limit=40)}." if choices else "There are none."
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """Joins items with commas, and counts those past the limit."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest

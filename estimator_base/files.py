@@ -1,0 +1,56 @@
+"""Writes that survive a kill or a power cut: a reader sees the old content or all of the new."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from estimator_base.errors import EstimatorTrainerError
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replaces a file by one rename. The caller holds the folder's lock."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        flush_to_disk([draft])
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    flush_to_disk([path.parent])
+
+
+def flush_to_disk(paths: Iterable[Path]) -> None:
+    """Waits until the given files and folder listings are stored."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write_versioned_json(path: Path, content: dict[str, Any], version: int) -> None:
+    document = {"format_version": version, **content}
+    write_atomically(path, json.dumps(document, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_versioned_json(
+    path: Path, version: int, error: type[EstimatorTrainerError]
+) -> dict[str, Any]:
+    """Reads what `write_versioned_json` wrote, and refuses a format newer than `version`."""
+    try:
+        content = dict(json.loads(path.read_bytes()))
+        found = int(content.pop("format_version"))
+    except (ValueError, TypeError, KeyError) as problem:
+        raise error(
+            f"{path} is damaged, or was not written by estimator-trainer ({problem}). "
+            "Restore it, or use another folder."
+        ) from None
+    if found > version:
+        raise error(
+            f"{path} has format version {found}, and this release reads up to {version}. "
+            "Upgrade estimator-trainer."
+        )
+    return content

@@ -1,0 +1,1 @@
+"""How users' functions are registered, found, given params and held to account."""

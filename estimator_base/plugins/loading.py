@@ -1,0 +1,104 @@
+"""Imports the modules and files that hold plugins."""
+
+import functools
+import hashlib
+import importlib
+import importlib.metadata
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from estimator_base.bridge.enable import enable_estimator
+from estimator_base.errors import ConfigError, suggest
+from estimator_base.plugins.user_code import blame
+
+ENTRY_POINT_GROUP = "trainer.plugins"
+
+_loaded_sources: dict[Path, bytes] = {}
+
+
+def load_plugins(sources: Iterable[str]) -> None:
+    """Loads every installed plugin, then the given files and modules."""
+    enable_estimator()
+    for entry_point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
+        with blame(ConfigError, f"Loading the installed plugin {entry_point.name!r}"):
+            entry_point.load()
+    for source in sources:
+        load_module(source)
+
+
+def is_file_source(source: str) -> bool:
+    return source.endswith(".py") or os.sep in source
+
+
+def load_module(source: str) -> ModuleType:
+    """Imports `file.py` or `some.module`."""
+    enable_estimator()
+    with blame(ConfigError, f"Loading the plugin {source}"):
+        if is_file_source(source):
+            return _load_file(Path(source).expanduser().resolve())
+        _make_importable(os.getcwd())
+        try:
+            return importlib.import_module(source)
+        except ModuleNotFoundError as error:
+            if not f"{source}.".startswith(f"{error.name}."):
+                raise
+            raise ConfigError(
+                f"There is no module {source!r}. Install it, run from the folder that holds "
+                "it, or give the path of its .py file."
+            ) from None
+
+
+def load_function(reference: str) -> Callable[..., Any]:
+    """Finds `some.module:function` or `file.py:function`."""
+    source, _, name = reference.rpartition(":")
+    module = load_module(source)
+    function = functools.reduce(
+        lambda owner, key: getattr(owner, key, None), name.split("."), module
+    )  # type: ignore[arg-type]
+    if not callable(function):
+        functions = (key for key, value in vars(module).items() if callable(value))
+        raise ConfigError(f"{source} has no function {name!r}. {suggest(name, functions)}")
+    return function
+
+
+def _load_file(path: Path) -> ModuleType:
+    """Runs a file as a module: once, and again whenever it has been edited."""
+    if not path.is_file():
+        raise ConfigError(f"There is no plugin file {path}. Check the path.")
+    _make_importable(str(path.parent))
+    name = path.stem
+    if not _is_free_for(name, path):
+        name = f"plugin_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    source = path.read_bytes()
+    if name in sys.modules and _loaded_sources.setdefault(path, source) == source:
+        return sys.modules[name]
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    try:
+        # Not through importlib, whose bytecode cache misses an edit made within the same second.
+        exec(compile(source, path, "exec"), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    _loaded_sources[path] = source
+    return module
+
+
+def _is_free_for(name: str, path: Path) -> bool:
+    """Whether `import name` would give this file, so that using the name hides no other module."""
+    if name in sys.modules:
+        return getattr(sys.modules[name], "__file__", None) == str(path)
+    found = importlib.util.find_spec(name) if name.isidentifier() else None
+    return bool(found and found.origin and Path(found.origin).resolve() == path)
+
+
+def _make_importable(folder: str) -> None:
+    # Last, so that a user's own export.py or trainer/ never hides ours.
+    if folder not in sys.path:
+        sys.path.append(folder)
+    importlib.invalidate_caches()

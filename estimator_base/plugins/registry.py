@@ -1,0 +1,110 @@
+"""Names for plugins."""
+
+import dataclasses
+import importlib
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from estimator_base.errors import ConfigError, suggest
+from estimator_base.plugins.loading import load_function
+from estimator_base.plugins.user_code import is_users_file
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# A registered name, "some.module:function", "file.py:function", or the function itself.
+PluginRef: TypeAlias = str | Callable[..., Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """The module that a plugin came from. A notebook has no file."""
+
+    module: str
+    file: str | None
+
+    @classmethod
+    def of(cls, module_globals: Mapping[str, Any]) -> "Origin":
+        file = module_globals.get("__file__")
+        return cls(module_globals.get("__name__", "?"), file and os.path.realpath(file))
+
+    def __str__(self) -> str:
+        return self.file if self.file and is_users_file(self.file) else self.module
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plugin:
+    name: str
+    function: Callable[..., Any]
+    origin: Origin
+    # Names and defaults. None means that the function declares none, and accepts any.
+    params: Mapping[str, Any] | None = None
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    def call(self, **available: Any) -> Any:
+        """Calls the function with those arguments that it names, as Estimator does."""
+        return self.function(**{key: available[key] for key in available if self.takes(key)})
+
+    def takes(self, argument: str) -> bool:
+        return argument in inspect.signature(self.function).parameters
+
+
+AnyPlugin = TypeVar("AnyPlugin", bound=Plugin)
+
+
+class Registry(Generic[AnyPlugin]):
+    def __init__(self, kind: str, plugin_class: type[AnyPlugin], built_ins: str = "") -> None:
+        """`built_ins` is the module whose import registers the plugins that we ship."""
+        self._kind, self._plugin_class, self._built_ins = kind, plugin_class, built_ins
+        self._plugins: dict[str, AnyPlugin] = {}
+
+    def decorator(self, name: str, **fields: Any) -> Callable[[Function], Function]:
+        """Returns a decorator that registers a function and hands it back unchanged."""
+        if not isinstance(name, str) or not name or set(name) & set(":/\\") or name[0] == ".":
+            raise ConfigError(
+                f"Each {self._kind} needs a name with no ':', no slash and no leading dot, "
+                f'as in @register_{self._kind}("my_{self._kind}"); got {name!r}.'
+            )
+
+        def register(function: Function) -> Function:
+            origin = Origin.of(inspect.currentframe().f_back.f_globals)  # type: ignore[union-attr]
+            rival = self.all().get(name)
+            if rival and str(rival.origin) != str(origin):
+                raise ConfigError(
+                    f"The {self._kind} name {name!r} is claimed by both {rival.origin} and "
+                    f"{origin}. Rename one."
+                )
+            self._plugins[name] = self._plugin_class(
+                name=name, function=function, origin=origin, **fields
+            )
+            return function
+
+        return register
+
+    def all(self) -> dict[str, AnyPlugin]:
+        if self._built_ins:
+            importlib.import_module(self._built_ins)
+        return dict(sorted(self._plugins.items()))
+
+    def find(self, reference: PluginRef) -> AnyPlugin:
+        plugins = self.all()
+        if isinstance(reference, str) and ":" not in reference:
+            if reference not in plugins:
+                raise ConfigError(
+                    f"Unknown {self._kind} {reference!r}. {suggest(reference, plugins)} "
+                    "Load your own with --plugins=FILE."
+                )
+            return plugins[reference]
+        function = load_function(reference) if isinstance(reference, str) else reference
+        for plugin in self.all().values():
+            if plugin.function is function:
+                return plugin
+        inner = inspect.unwrap(getattr(function, "func", function))  # Sees through a partial.
+        origin = Origin.of(getattr(inner, "__globals__", {}))
+        name = f"{origin.module}:{getattr(inner, '__qualname__', type(inner).__name__)}"
+        if isinstance(reference, str):
+            name = f"{origin.module}:{reference.rpartition(':')[2]}"
+        return self._plugin_class(name=name, function=function, origin=origin)

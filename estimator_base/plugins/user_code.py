@@ -1,0 +1,56 @@
+"""Tells the user's code from the libraries', so that an error shows only their own lines."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterable, Iterator
+
+from estimator_base.errors import EstimatorTrainerError
+
+_OURS = ("estimator_base", "input_fns", "model_fns", "export", "trainer")
+_LIBRARIES = ("tensorflow", "tensorflow_estimator", "tf_keras", "keras", "numpy", "absl")
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    root = os.path.realpath(os.path.join(__file__, "..", "..", ".."))
+    specs = filter(None, map(importlib.util.find_spec, _LIBRARIES))
+    folders = [os.path.dirname(os.path.realpath(spec.origin)) for spec in specs if spec.origin]
+    return tuple(folder + os.sep for folder in folders + [os.path.join(root, n) for n in _OURS])
+
+
+@functools.cache
+def is_users_file(file: str) -> bool:
+    if file.startswith("<frozen") or "__autograph_generated_file" in file:
+        return False
+    path = os.path.realpath(file)
+    standard = os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
+    if path.startswith(standard) and "-packages" not in path:
+        return False
+    return not path.startswith(_library_folders())
+
+
+def users_frames(frames: Iterable[traceback.FrameSummary]) -> str:
+    """Formats the user's own frames as a traceback does, each after a line break."""
+    own = [
+        traceback.FrameSummary(frame.filename, frame.lineno, frame.name)
+        for frame in frames
+        if is_users_file(frame.filename)
+    ]
+    return "".join("\n" + text.rstrip() for text in traceback.format_list(own))
+
+
+@contextlib.contextmanager
+def blame(error_class: type[EstimatorTrainerError], activity: str) -> Iterator[None]:
+    """Turns an exception from a plugin into `error_class`, keeping the user's frames."""
+    try:
+        yield
+    except EstimatorTrainerError:
+        raise
+    except Exception as error:
+        frames = users_frames(traceback.extract_tb(error.__traceback__))
+        what = "".join(traceback.format_exception_only(error)).strip()
+        raise error_class(f"{activity} failed: {what}{frames}") from error

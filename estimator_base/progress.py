@@ -1,0 +1,61 @@
+"""What a job tells the user while it works. All of it goes to stderr."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from tqdm import tqdm
+
+_SECONDS_BETWEEN_LOG_LINES = 10.0
+
+
+def notify(message: str) -> None:
+    """Prints a line without breaking a progress bar."""
+    tqdm.write(message, file=sys.stderr)
+
+
+def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
+    """Lays rows out in left-aligned columns."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+class Progress:
+    """A live bar on a terminal or in a notebook; in a log, a plain line now and then."""
+
+    def __init__(self, title: str, *, unit: str, total: int | None, done: int = 0) -> None:
+        self._title, self._unit, self._total = title, unit, total
+        self._first = self._done = self._logged = done
+        self._detail = ""
+        self._started = self._logged_at = time.monotonic()
+        self._bar = None
+        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+            self._bar = tqdm(desc=title, unit=f" {unit}", total=total, initial=done, leave=False)
+
+    def update(self, done: int, detail: str = "") -> None:
+        self._done, self._detail = done, detail
+        if self._bar is not None:
+            self._bar.set_postfix_str(detail, refresh=False)
+            self._bar.update(done - self._bar.n)
+        elif time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LOG_LINES:
+            self._log()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        if self._done != self._logged:
+            self._log()
+
+    def _log(self) -> None:
+        self._logged, self._logged_at = self._done, time.monotonic()
+        speed = (self._done - self._first) / (self._logged_at - self._started)
+        count = f"{self._done:,}/{self._total:,}" if self._total else f"{self._done:,}"
+        parts = [f"{count} {self._unit}", self._detail, f"{speed:,.1f} {self._unit}/s"]
+        if self._total and speed and self._done < self._total:
+            parts.append(f"{tqdm.format_interval((self._total - self._done) / speed)} left")
+        notify(f"{self._title}: " + ", ".join(filter(None, parts)))

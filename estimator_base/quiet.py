@@ -1,0 +1,54 @@
+"""Keeps TensorFlow's own logging out of a job's output, unless the user asks for it."""
+
+import contextlib
+import importlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+
+from estimator_base.bridge.enable import prepare_environment
+
+LEVELS = {
+    "debug": logging.DEBUG,
+    "info": logging.INFO,
+    "warning": logging.WARNING,
+    "error": logging.ERROR,
+}
+
+
+@contextlib.contextmanager
+def tensorflow_logging(verbosity: str) -> Iterator[None]:
+    """Imports TensorFlow, and shows only its messages of this level and up until the block ends."""
+    level = LEVELS[verbosity]
+    prepare_environment()
+    if level == logging.ERROR and "tensorflow" not in sys.modules:
+        _import_silently()
+    logger = importlib.import_module("tensorflow").get_logger()
+    loggers = {each: each.level for each in (logger, logging.getLogger("absl"))}
+    try:
+        for each in loggers:
+            each.setLevel(level)
+        with warnings.catch_warnings():
+            if level == logging.ERROR:
+                warnings.filterwarnings("ignore", module=r"tensorflow|tf_keras|keras")
+                warnings.filterwarnings("ignore", message=r"`(tf|layer)\..*` (is|will be) ")
+            yield
+    finally:
+        for each, earlier_level in loggers.items():
+            each.setLevel(earlier_level)
+
+
+def _import_silently() -> None:
+    # The C++ side logs failures that also reach us as exceptions. It reads this level once.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Its start-up banner ignores the level, and is written straight to the descriptor.
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        importlib.import_module("tensorflow")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)

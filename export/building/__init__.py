@@ -1,0 +1,5 @@
+"""From a trained Estimator to a verified version."""
+
+from estimator_base import enable_estimator
+
+enable_estimator()

@@ -1,0 +1,51 @@
+"""Features as serialized `tf.train.Example`: the parser in the graph, and its inverse."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from input_fns import Feature
+
+_LISTS = {tf.string: "bytes_list", tf.float32: "float_list", tf.int64: "int64_list"}
+
+
+def fits_in_example(feature: Feature) -> bool:
+    """An Example holds flat lists, so only a row's first size can vary."""
+    return None not in feature.shape[1:]
+
+
+def parse_examples(serialized: tf.Tensor, features: Mapping[str, Feature]) -> dict[str, tf.Tensor]:
+    parsers = {name: _parser(feature) for name, feature in features.items()}
+    parsed = tf.io.parse_example(serialized, parsers)
+    return {name: tf.cast(parsed[name], feature.dtype) for name, feature in features.items()}
+
+
+def serialize_examples(batch: Mapping[str, NDArray[Any]]) -> list[bytes]:
+    examples = [tf.train.Example() for _ in next(iter(batch.values()))]
+    for name, values in batch.items():
+        stored = _stored_type(tf.as_dtype(values.dtype))
+        rows = values.astype(stored.as_numpy_dtype).reshape(len(values), -1).tolist()
+        for example, row in zip(examples, rows, strict=True):
+            getattr(example.features.feature[name], _LISTS[stored]).value.extend(row)
+    return [example.SerializeToString() for example in examples]
+
+
+def _stored_type(dtype: tf.DType) -> tf.DType:
+    return tf.string if dtype == tf.string else tf.float32 if dtype.is_floating else tf.int64
+
+
+def _parser(feature: Feature) -> Any:
+    stored = _stored_type(tf.as_dtype(feature.dtype))
+    default = feature.default
+    if default is not None and stored != tf.string:
+        default = stored.as_numpy_dtype(default)
+    if None in feature.shape:
+        return tf.io.FixedLenSequenceFeature(feature.shape[1:], stored, True, default)
+    if default is None:
+        return tf.io.FixedLenFeature(feature.shape, stored)
+    filled = np.array([default] * math.prod(feature.shape))  # type: ignore[arg-type]
+    return tf.io.FixedLenFeature(feature.shape, stored, filled.reshape(feature.shape).tolist())

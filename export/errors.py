@@ -1,0 +1,3 @@
+from estimator_base.errors import ExportError
+
+__all__ = ["ExportError"]

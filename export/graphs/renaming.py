@@ -1,0 +1,96 @@
+"""Renames ops in a saved graph, and everything that refers to them."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from export.graphs.naming import Names
+from export.graphs.protos import (
+    AssetFileDef,
+    CondContextDef,
+    MetaGraphDef,
+    VariableDef,
+    WhileContextDef,
+)
+
+_KEYS = tf.compat.v1.GraphKeys
+_VARIABLE_COLLECTIONS = (
+    _KEYS.GLOBAL_VARIABLES,
+    _KEYS.LOCAL_VARIABLES,
+    _KEYS.TRAINABLE_VARIABLES,
+    _KEYS.MODEL_VARIABLES,
+    _KEYS.MOVING_AVERAGE_VARIABLES,
+    _KEYS.METRIC_VARIABLES,
+    _KEYS.GLOBAL_STEP,
+)
+# The collections whose items TensorFlow stores as serialized messages full of tensor names.
+_COLLECTION_TYPES = dict.fromkeys(_VARIABLE_COLLECTIONS, VariableDef) | {
+    _KEYS.COND_CONTEXT: CondContextDef,
+    _KEYS.WHILE_CONTEXT: WhileContextDef,
+    _KEYS.SAVERS: tf.compat.v1.train.SaverDef,
+}
+# Text fields of those messages that hold something other than the name of an op or tensor.
+_NOT_OP_NAMES = ("context_name", "full_name", "filename", "method_name")
+
+
+def op_name(reference: str) -> str:
+    """Returns `x` for each of `x`, `x:1` and `^x`."""
+    return reference.removeprefix("^").partition(":")[0]
+
+
+def rename_ops(graph: MetaGraphDef, new_names: Mapping[str, str]) -> None:
+    """Gives ops their new names. An op that already has one of those names is moved aside."""
+    present = {node.name for node in graph.graph_def.node}
+    in_the_way = (present & set(new_names.values())) - set(new_names)
+    renames = Names(present | set(new_names.values())).claim(in_the_way, "_inner") | dict(new_names)
+
+    def rename(reference: str) -> str:
+        return re.sub(r"[^^:]+", lambda name: renames.get(name[0], name[0]), reference, count=1)
+
+    for node in graph.graph_def.node:
+        node.name = rename(node.name)
+        node.input[:] = map(rename, node.input)
+        if "_class" in node.attr:
+            places = node.attr["_class"].list.s
+            places[:] = [b"loc:@" + rename(place[5:].decode()).encode() for place in places]
+    for message in (graph.saver_def, *graph.signature_def.values(), *graph.asset_file_def):
+        _rename_fields(message, rename)
+    for key, collection in graph.collection_def.items():
+        _rename_in_collection(key, collection, rename)
+
+
+def _rename_in_collection(key: str, collection: Any, rename: Callable[[str], str]) -> None:
+    def rewrite(content: bytes, message_type: Any) -> bytes:
+        message = message_type.FromString(content)
+        _rename_fields(message, rename)
+        return message.SerializeToString()
+
+    kind = collection.WhichOneof("kind")
+    if kind == "node_list":
+        _rename_fields(collection.node_list, rename)
+    elif kind == "bytes_list" and key in _COLLECTION_TYPES:
+        items = collection.bytes_list.value
+        items[:] = [rewrite(item, _COLLECTION_TYPES[key]) for item in items]
+    elif kind == "any_list":
+        for item in collection.any_list.value:
+            if item.Is(AssetFileDef.DESCRIPTOR):
+                item.value = rewrite(item.value, AssetFileDef)
+
+
+def _rename_fields(message: Any, rename: Callable[[str], str]) -> None:
+    for field, value in message.ListFields():
+        if field.name == "external_values":  # From tensor name to tensor name.
+            pairs = {rename(key): rename(name) for key, name in value.items()}
+            value.clear()
+            value.update(pairs)
+        elif field.message_type:
+            is_map = field.message_type.GetOptions().map_entry
+            for item in value.values() if is_map else value if field.is_repeated else [value]:
+                _rename_fields(item, rename)
+        elif field.type == field.TYPE_STRING and field.name not in _NOT_OP_NAMES:
+            if field.is_repeated:
+                value[:] = map(rename, value)
+            else:
+                setattr(message, field.name, rename(value))

@@ -1,0 +1,62 @@
+"""A graph's signatures as plain values."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_base.progress import table
+from export.graphs.protos import MetaGraphDef
+from input_fns.features import describe_tensor
+
+DEFAULT_SIGNATURE = "serving_default"
+_NOT_FOR_CLIENTS = ("__saved_model_init_op", "__saved_model_train_op")
+
+
+@dataclasses.dataclass(frozen=True)
+class Tensor:
+    name: str
+    dtype: str
+    # None for a size that varies, or in place of the whole shape when the rank is not known.
+    shape: tuple[int | None, ...] | None
+
+    @classmethod
+    def from_info(cls, info: Any) -> "Tensor":
+        shape = tf.TensorShape(info.tensor_shape)
+        dtype = tf.as_dtype(info.dtype).base_dtype.name if info.dtype else "composite"
+        return cls(info.name, dtype, None if shape.rank is None else tuple(shape.as_list()))
+
+    def __str__(self) -> str:
+        return describe_tensor(self.dtype, self.shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    method: str
+    inputs: Mapping[str, Tensor]
+    outputs: Mapping[str, Tensor]
+
+    def __str__(self) -> str:
+        sides = {"feed": self.inputs, "fetch": self.outputs}
+        return table(
+            (side, tensor.name, tensor, "" if tensor.name == f"{key}:0" else f"key: {key}")
+            for side, tensors in sides.items()
+            for key, tensor in tensors.items()
+        )
+
+
+def signatures_of(graph: MetaGraphDef) -> dict[str, Signature]:
+    """Returns the signatures by name, the default first."""
+
+    def tensors(infos: Mapping[str, Any]) -> dict[str, Tensor]:
+        return {key: Tensor.from_info(infos[key]) for key in sorted(infos)}
+
+    found = sorted(graph.signature_def.items(), key=lambda i: (i[0] != DEFAULT_SIGNATURE, i[0]))
+    return {
+        name: Signature(
+            each.method_name.rpartition("/")[2], tensors(each.inputs), tensors(each.outputs)
+        )
+        for name, each in found
+        if name not in _NOT_FOR_CLIENTS
+    }

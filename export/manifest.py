@@ -1,0 +1,32 @@
+"""`assets.extra/manifest.json`, which says what an export of ours came from."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from estimator_base.errors import ExportError
+from estimator_base.files import read_versioned_json, write_versioned_json
+
+FORMAT_VERSION = 1
+_PATH = "assets.extra/manifest.json"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Manifest:
+    model: str
+    global_step: int
+    metrics: dict[str, Any]
+    spec: dict[str, Any]
+    # Hashes of the weights, the code and the data.
+    fingerprints: dict[str, str | None]
+
+    def write(self, saved_model: Path) -> None:
+        (saved_model / _PATH).parent.mkdir(exist_ok=True)
+        write_versioned_json(saved_model / _PATH, dataclasses.asdict(self), FORMAT_VERSION)
+
+
+def read_manifest(saved_model: Path) -> Manifest | None:
+    """Returns None for a SavedModel that something else made."""
+    if not (saved_model / _PATH).exists():
+        return None
+    return Manifest(**read_versioned_json(saved_model / _PATH, FORMAT_VERSION, ExportError))

@@ -1,0 +1,81 @@
+"""A data set that is held in memory."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from estimator_base.errors import DataError, listing
+from estimator_base.fingerprints import fingerprint
+
+
+@dataclasses.dataclass(init=False)
+class Arrays:
+    """All the rows of a data set, which an input may return in place of a `tf.data.Dataset`.
+
+    The trainer then shuffles and batches them itself, faster than `tf.data` can, and without
+    copying them into the graph. A resumed run gets exactly the batches of an unbroken one.
+    """
+
+    features: dict[str, NDArray[Any]]
+    labels: NDArray[Any] | None
+    transform: Callable[[dict[str, Any]], dict[str, Any]] | None
+    note: str
+
+    def __init__(
+        self,
+        features: Mapping[str, ArrayLike],
+        labels: ArrayLike | None = None,
+        *,
+        transform: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
+        note: str = "",
+    ) -> None:
+        """
+        Args:
+            features: An array for each name, with a row for each example.
+            labels: An array with as many rows.
+            transform: TensorFlow ops that turn a batch of `features` into the input's features,
+                so that rows can be held in a smaller type. It is no part of the export.
+            note: What the run's summary should say about this data.
+        """
+        if not isinstance(features, Mapping) or not features:
+            raise DataError('Arrays takes its features by name, as in Arrays({"x": x}, labels).')
+        self.features = {name: _column(values) for name, values in features.items()}
+        self.labels = None if labels is None else _column(labels)
+        self.transform, self.note = transform, note
+        rows = {name: len(values) for name, values in self._columns()}
+        if len(set(rows.values())) > 1:
+            counts = listing(f"{name} has {count:,}" for name, count in rows.items())
+            raise DataError(f"Arrays must all have the same number of rows, but {counts}.")
+
+    def __len__(self) -> int:
+        return len(next(iter(self.features.values())))
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Arrays":
+        return Arrays(
+            {name: values[rows] for name, values in self.features.items()},
+            None if self.labels is None else self.labels[rows],
+            transform=self.transform,
+            note=self.note,
+        )
+
+    def fingerprint(self) -> str:
+        def parts() -> Iterator[str | memoryview]:
+            for name, values in self._columns():
+                yield json.dumps([name, values.dtype.str, values.shape])
+                yield repr(values.tolist()) if values.dtype == object else values.ravel().data
+
+        return fingerprint(parts())
+
+    def _columns(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        yield from sorted(self.features.items())
+        if self.labels is not None:
+            yield "the label", self.labels
+
+
+def _column(values: ArrayLike) -> NDArray[Any]:
+    array = np.atleast_1d(np.asarray(values))
+    return array.astype(object) if array.dtype.kind in "SUT" else array

@@ -1,0 +1,1 @@
+"""MNIST, and data sets in its format such as Fashion-MNIST."""

@@ -1,0 +1,30 @@
+from typing import Any
+
+import tensorflow as tf
+
+from model_fns.parts.heads import classify
+from model_fns.parts.layers import Layers
+from model_fns.parts.optimizers import epochs
+from model_fns.registry import register_model
+
+
+@register_model(
+    "mnist_cnn",
+    input="mnist",
+    params={
+        "learning_rate": 0.003,
+        "optimizer": "adam",
+        "decay": True,
+        "filters": [16, 32],
+        "hidden_units": [128],
+        "dropout": 0.25,
+    },
+    train_steps=epochs(6, at_least=1000, at_most=10_000),
+)
+def mnist_cnn(
+    features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
+) -> tf.estimator.EstimatorSpec:
+    """A small convolutional network."""
+    layers = Layers(mode, params)
+    shapes = layers.convolutions(tf.reshape(features["input_image"], [-1, 28, 28, 1]))
+    return classify(layers.dense("output", layers.hidden(shapes), 10), labels, mode, params)

@@ -1,0 +1,22 @@
+from typing import Any
+
+import tensorflow as tf
+
+from model_fns.parts.heads import classify
+from model_fns.parts.layers import Layers
+from model_fns.parts.optimizers import epochs
+from model_fns.registry import register_model
+
+
+@register_model(
+    "mnist_softmax",
+    input="mnist",
+    params={"learning_rate": 0.002, "optimizer": "adam", "decay": False},
+    train_steps=epochs(10, at_least=1000, at_most=10_000),
+)
+def mnist_softmax(
+    features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
+) -> tf.estimator.EstimatorSpec:
+    """Softmax regression on the pixels."""
+    logits = Layers(mode, params).dense("output", features["input_image"], 10)
+    return classify(logits, labels, mode, params)

@@ -1,0 +1,37 @@
+"""The params `optimizer` and `learning_rate`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_base.errors import ConfigError, suggest
+
+_train = tf.compat.v1.train
+_OPTIMIZERS = {
+    "adagrad": _train.AdagradOptimizer,
+    "adam": _train.AdamOptimizer,
+    "ftrl": _train.FtrlOptimizer,
+    "momentum": functools.partial(_train.MomentumOptimizer, momentum=0.9),
+    "rmsprop": _train.RMSPropOptimizer,
+    "sgd": _train.GradientDescentOptimizer,
+}
+
+
+def minimize(loss: tf.Tensor, params: dict[str, Any]) -> tf.Operation:
+    """Returns the train_op. With the param `decay`, the rate falls to zero by the last step."""
+    name, rate = params["optimizer"], params["learning_rate"]
+    if name not in _OPTIMIZERS:
+        raise ConfigError(f"Unknown optimizer {name!r}. {suggest(name, _OPTIMIZERS)}")
+    if rate <= 0:
+        raise ConfigError(f"The param learning_rate must be above 0; got {rate}.")
+    step = _train.get_global_step()
+    if params["decay"]:
+        rate *= 1 - tf.cast(step, tf.float32) / params["train_steps"]
+    return _OPTIMIZERS[name](rate).minimize(loss, step)
+
+
+def epochs(count: int, *, at_least: int, at_most: int) -> Callable[[int], int]:
+    """Returns a `train_steps` rule: so many epochs, within bounds given in steps."""
+    return lambda steps_per_epoch: min(max(count * steps_per_epoch, at_least), at_most)

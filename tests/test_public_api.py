@@ -1,0 +1,42 @@
+import importlib
+import inspect
+import pkgutil
+
+import pytest
+
+from tests.support import python
+
+PUBLIC = {
+    "estimator_base": "EstimatorTrainerError TryAgainLater enable_estimator",
+    "input_fns": "Arrays DataError Feature Spec register_input",
+    "model_fns": "ModelError register_estimator register_model",
+    "export": "ExportError Predictor load_predictor register_receiver show",
+    "trainer": "ConfigError Result evaluate_run export_run list_plugins run_experiment",
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_package_offers_exactly_its_listed_names(name):
+    package = importlib.import_module(name)
+    assert sorted(package.__all__) == sorted(PUBLIC[name].split())
+    assert all(inspect.getdoc(getattr(package, each)) for each in package.__all__)
+    assert not {module.name for module in pkgutil.iter_modules(package.__path__)} & {
+        *package.__all__
+    }
+
+
+def test_importing_has_no_side_effects_and_needs_no_tensorflow():
+    python(
+        "-c",
+        """
+import logging, sys
+import estimator_base, input_fns, export, trainer
+assert "tensorflow" not in sys.modules
+assert not logging.root.handlers
+import model_fns, trainer.__main__
+import tensorflow as tf
+from absl import flags
+assert tf.estimator.Estimator
+assert "model_dir" not in flags.FLAGS and not flags.FLAGS.is_parsed()
+""",
+    )

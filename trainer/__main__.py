@@ -1,0 +1,14 @@
+import sys
+
+from estimator_base.cli.verbs import Program
+from trainer import evaluate_run, export_run, list_plugins, run_experiment
+
+main = Program(
+    "python -m trainer",
+    "Takes an Estimator model from data to a verified SavedModel.",
+    {"run": run_experiment, "evaluate": evaluate_run, "export": export_run, "list": list_plugins},
+    default_verb="run",
+).main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,148 @@
+"""Every setting of the trainer, declared once for flags, keywords and help."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from estimator_base.cli.settings import Settings, setting, text, texts, whole_number
+from estimator_base.errors import ConfigError
+from estimator_base.plugins.loading import is_file_source
+from estimator_base.plugins.params import parse_params
+from estimator_base.plugins.registry import PluginRef
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Sequence[PathLike]
+
+DEFAULT_BATCH_SIZE = 100
+DEFAULT_TRAIN_STEPS = 1000
+CHECKPOINT_SECONDS = 600
+
+_count = whole_number(1)
+
+
+def _plugin(value: Any) -> PluginRef:
+    if not callable(value) and not (isinstance(value, str) and value):
+        raise ValueError("a registered name, some.module:function, or a function")
+    return value
+
+
+def _absolute(path: str) -> str:
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+
+
+def _paths(value: Any) -> tuple[str, ...]:
+    # An existing path is taken whole, even with a comma in it.
+    is_one = isinstance(value, str) and os.path.exists(value)
+    return tuple(map(_absolute, [value] if is_one else texts(value)))
+
+
+def _sources(value: Any) -> tuple[str, ...]:
+    return tuple(_absolute(each) if is_file_source(each) else each for each in texts(value))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PluginConfig(Settings):
+    plugins: Paths = setting(
+        (), _sources, "Model", "Files or modules that register plugins.", "A.py,B"
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvaluateConfig(PluginConfig):
+    model: PluginRef | None = setting(
+        None, _plugin, "Model", "A registered model, or some.module:function.", "NAME"
+    )
+    params: str | Mapping[str, Any] | None = setting(
+        None, parse_params, "Model", "Params of the model and input; JSON works too.", "a=1,b=x"
+    )
+    input: PluginRef | None = setting(
+        None,
+        _plugin,
+        "Data",
+        "A registered input, or some.module:function. Default: the model's own.",
+        "NAME",
+    )
+    eval_input: PluginRef | None = setting(
+        None, _plugin, "Data", "The input to evaluate on. Default: --input, in eval mode.", "NAME"
+    )
+    data: Paths = setting((), _paths, "Data", "Files, folders or globs to train on.", "PATHS")
+    eval_data: Paths = setting(
+        (), _paths, "Data", "Files, folders or globs to evaluate on.", "PATHS"
+    )
+    batch_size: int | None = setting(
+        None, _count, "Data", f"Rows a step. Default: the model's, or {DEFAULT_BATCH_SIZE}.", "N"
+    )
+    eval_steps: int | None = setting(
+        None, _count, "Data", "Evaluate on at most N batches. Default: all of them.", "N"
+    )
+    model_dir: PathLike | None = setting(
+        None,
+        text,
+        "Folders",
+        "The run's folder; a run resumes there. Default: a new one under runs/<model>/.",
+        "DIR",
+    )
+    threads: int | None = setting(
+        None,
+        whole_number(1, 4096),
+        "Machine",
+        "Threads for TensorFlow's ops. Default: one for a tiny model, else one a core.",
+        "N",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportConfig(EvaluateConfig):
+    export_dir: PathLike | None = setting(
+        None, text, "Folders", "Where versions are published. Default: <model_dir>/export.", "DIR"
+    )
+    random_outputs: str | Sequence[str] = setting(
+        (), texts, "Export", "Outputs that are meant to be random, and so are not compared.", "A,B"
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config(ExportConfig):
+    train_steps: int | None = setting(
+        None,
+        _count,
+        "Training",
+        f"The step to train up to, in total. Default: the model's, or {DEFAULT_TRAIN_STEPS}.",
+        "N",
+    )
+    epochs: int | None = setting(
+        None, _count, "Training", "Passes over the data, in place of --train_steps.", "N"
+    )
+    seed: int | None = setting(
+        None,
+        whole_number(0, 2**31 - 2),
+        "Training",
+        "Fixes the first weights, the shuffling and dropout. Default: 0.",
+        "N",
+    )
+    eval_every: int | None = setting(
+        None, _count, "Training", "Also save and evaluate at each multiple of N steps.", "N"
+    )
+    checkpoint_every: int | None = setting(
+        None,
+        _count,
+        "Training",
+        f"Save at each multiple of N steps. Default: every {CHECKPOINT_SECONDS // 60} minutes.",
+        "N",
+    )
+    keep_checkpoints: int = setting(5, _count, "Training", "How many checkpoints to keep.", "N")
+    summary_every: int = setting(
+        100, _count, "Training", "Write TensorBoard summaries at each multiple of N steps.", "N"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.train_steps and self.epochs:
+            raise ConfigError("--train_steps and --epochs both say how long to train. Give one.")
+
+
+def given_settings(config: Settings) -> dict[str, Any]:
+    """Returns the settings that differ from their defaults."""
+    fields = dataclasses.fields(config)
+    return {f.name: value for f in fields if (value := getattr(config, f.name)) != f.default}

@@ -1,0 +1,122 @@
+"""One model, its data and its folder, ready to be trained, evaluated or exported."""
+
+import math
+import os
+from pathlib import Path
+
+import tensorflow as tf
+
+from estimator_base.errors import ConfigError
+from estimator_base.folders import writable_folder
+from export.building.exporter import try_serving_graph
+from input_fns import Spec
+from trainer.config import DEFAULT_TRAIN_STEPS, Config
+from trainer.feeding.data import open_data
+from trainer.loop.evaluation import check_evaluable
+from trainer.loop.threads import session_config
+from trainer.model import Model
+from trainer.plugins import Plugins
+from trainer.runs.checkpoints import Checkpoints
+from trainer.runs.record import Record, read_record, recordable
+from trainer.runs.resuming import check_same_model
+
+_MODES = tf.estimator.ModeKeys
+_RECORDED_AS_GIVEN = (
+    *("data", "eval_data", "eval_steps", "eval_every", "checkpoint_every", "keep_checkpoints"),
+    *("summary_every", "random_outputs", "threads"),
+)
+
+
+class Experiment:
+    """Making one opens the data and builds the serving and evaluation graphs, and writes nothing.
+
+    So a mistake in any of them shows before training starts.
+    """
+
+    def __init__(self, config: Config, plugins: Plugins, folder: Path, *, to_train: bool) -> None:
+        self.config, self.plugins, self.folder = config, plugins, folder
+        self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
+        self.checkpoints = Checkpoints(folder, config.keep_checkpoints)
+        # The record of the weights that the folder already holds.
+        self.earlier = read_record(folder) if self.checkpoints.latest() else None
+        if self.earlier:
+            check_same_model(self.earlier, plugins.model.name, folder)
+        elif not to_train:
+            raise ConfigError(f"{folder} has no checkpoint yet. Train there first.")
+
+        self.seed = config.seed or 0
+        params = plugins.params | {
+            "batch_size": plugins.batch_size,
+            "seed": self.seed,
+            "data": config.data,
+            "eval_data": config.eval_data,
+        }
+        run_config = tf.estimator.RunConfig(
+            model_dir=str(folder),
+            tf_random_seed=self.seed,
+            # TrainingHook does these three jobs.
+            save_checkpoints_secs=None,
+            save_summary_steps=0,
+            log_step_count_steps=None,
+        )
+        spec = Spec.from_json(self.earlier.spec) if self.earlier else None
+        self.data = open_data(plugins, params, run_config, spec=spec, to_train=to_train)
+        if self.data.eval:
+            check_evaluable(self.data.eval, config.eval_steps)
+        self.train_steps = config.train_steps or self._steps_to_train()
+
+        params |= {"train_steps": self.train_steps, "spec": self.data.spec}
+        self.model = Model(plugins.model, params, run_config)
+        self.notes = self.data.notes + self._try_graphs(self.model.estimator(run_config))
+        threads = session_config(
+            self.model.built[_MODES.PREDICT].graph, plugins.batch_size, config.threads
+        )
+        self.estimator = self.model.estimator(run_config.replace(session_config=threads))
+
+    def new_record(self) -> Record:
+        config, plugins = self.config, self.plugins
+        is_inside = self.export_dir.is_relative_to(self.folder)
+        settings = {
+            "model": plugins.model.name,
+            "input": plugins.input.name,
+            "eval_input": config.eval_input and plugins.eval_input and plugins.eval_input.name,
+            "plugins": list(dict.fromkeys([*config.plugins, *plugins.sources()])),  # type: ignore[misc]
+            "params": plugins.params,
+            "batch_size": plugins.batch_size,
+            "seed": self.seed,
+            "train_steps": self.train_steps,
+            # Relative where it can be, so that the folder can move.
+            "export_dir": os.path.relpath(self.export_dir, self.folder)
+            if is_inside
+            else self.export_dir,
+        } | {name: getattr(config, name) for name in _RECORDED_AS_GIVEN}
+        fingerprints = {
+            "code": plugins.code_fingerprint(),
+            "data": self.data.train.fingerprint() if self.data.train else None,
+        }
+        return Record(
+            settings=recordable(settings), spec=self.data.spec.to_json(), fingerprints=fingerprints
+        )
+
+    def _steps_to_train(self) -> int:
+        feed, rule = self.data.train, self.plugins.model.train_steps or DEFAULT_TRAIN_STEPS
+        assert feed is not None
+        if self.config.epochs:
+            return self.config.epochs * feed.count_steps()
+        if not callable(rule):
+            return rule
+        steps_per_epoch = feed.known_steps()
+        is_known = steps_per_epoch and steps_per_epoch < math.inf
+        return rule(int(steps_per_epoch or 0)) if is_known else DEFAULT_TRAIN_STEPS
+
+    def _try_graphs(self, estimator: tf.estimator.Estimator) -> list[str]:
+        """Returns notes on what the export will leave out."""
+        with self.model.explaining_failures():
+            notes = try_serving_graph(estimator, self.data.spec)
+            if self.data.eval:
+                with tf.Graph().as_default():
+                    tf.compat.v1.train.create_global_step()
+                    features, labels = self.data.eval.one_pass().input_fn()
+                    estimator.model_fn(features, labels, _MODES.EVAL, estimator.config)
+        self.checkpoints.check_fit(self.model.built)
+        return notes

@@ -1,0 +1,148 @@
+"""Batches from an input_fn that returns a `tf.data.Dataset` or tensors."""
+
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_base.errors import DataError
+from estimator_base.fingerprints import files_fingerprint
+from estimator_base.op_errors import op_error_text
+from input_fns import Spec
+from input_fns.paths import list_files
+from input_fns.registry import InputPlugin
+from trainer.feeding.conformance import (
+    check_while_running,
+    found_features,
+    found_label,
+    split_batch,
+)
+from trainer.feeding.feed import Batches
+
+# An endless input cannot always be told from a long one, so a pass of unknown length stops here.
+MOST_BATCHES_IN_A_PASS = 100_000
+
+_Shaping = Callable[[tf.data.Dataset], tf.data.Dataset]
+
+
+class GraphFeed:
+    note = ""
+
+    def __init__(
+        self,
+        plugin: InputPlugin,
+        mode: str,
+        call: Callable[[], Any],
+        first_result: Any,
+        params: dict[str, Any],
+    ) -> None:
+        self.name = plugin.name
+        self._plugin, self._mode, self._call = plugin, mode, call
+        self._paths = (params["eval_data"] if mode != "train" else ()) or params["data"]
+        is_dataset = isinstance(first_result, tf.data.Dataset)
+        batch = first_result.element_spec if is_dataset else first_result
+        features, labels = split_batch(plugin, batch)
+        self.features = found_features(plugin, features)
+        self.label = found_label(plugin, labels)
+        self._steps = _cardinality(first_result) if is_dataset else None
+
+    def known_steps(self) -> float | None:
+        return self._steps
+
+    def count_steps(self) -> int:
+        if self._steps is None:
+            self._steps = self._read(MOST_BATCHES_IN_A_PASS + 1)
+            if self._steps > MOST_BATCHES_IN_A_PASS:
+                self._steps = math.inf
+        if self._steps == math.inf:
+            raise DataError(
+                f"The input {self.name!r} repeats itself or is past {MOST_BATCHES_IN_A_PASS:,} "
+                "batches, so its epochs cannot be counted. Use --train_steps."
+            )
+        if not self._steps:
+            self.check_not_empty()
+        return int(self._steps)
+
+    def fingerprint(self) -> str | None:
+        if not self._paths or any("://" in path for path in self._paths):
+            return None
+        try:
+            return files_fingerprint(list_files(self._paths))
+        except (DataError, OSError):  # The plugin reads these paths in some way of its own.
+            return None
+
+    def check_not_empty(self) -> None:
+        if not (self._read(1) if self._steps is None else self._steps):
+            raise DataError(
+                f"The input {self.name!r} has no {self._mode} batches. Check its data, and that "
+                "drop_remainder does not drop it all."
+            )
+
+    def endless(self, start_step: int) -> Batches:
+        # A resumed run goes on from its place in the pass, where the pass has a known length.
+        done = start_step % int(self._steps) if self._steps and self._steps < math.inf else 0
+        return self._batches(lambda dataset: dataset.repeat().skip(done))
+
+    def one_pass(self) -> Batches:
+        return self._batches(lambda dataset: dataset)
+
+    def sample(self, rows: int) -> Batches:
+        return self.one_pass()
+
+    def _batches(self, shape: _Shaping) -> Batches:
+        starter = _Starter()
+
+        def input_fn() -> tuple[Any, Any]:
+            batch = self._call()
+            if isinstance(batch, tf.data.Dataset):
+                iterator = tf.compat.v1.data.make_initializable_iterator(_prefetched(shape(batch)))
+                starter.initializers = [iterator.initializer]
+                batch = iterator.get_next()
+            spec = Spec(self._plugin.features or self.features, self.label)
+            return check_while_running(spec, *split_batch(self._plugin, batch))
+
+        return Batches(input_fn, [starter])
+
+    def _read(self, most: int) -> int:
+        """Returns how many batches there are, reading no more than `most`."""
+        input_fn, hooks = self.one_pass()
+        count = 0
+        try:
+            with tf.Graph().as_default():
+                tf.compat.v1.train.create_global_step()
+                read = tf.group([t for t in tf.nest.flatten(input_fn()) if t is not None])
+                with tf.compat.v1.train.MonitoredSession(hooks=hooks) as session:
+                    while count < most and not session.should_stop():
+                        session.run(read)
+                        count += 1
+        except tf.errors.OpError as error:
+            raise DataError(f"The input {self.name!r} failed: {op_error_text(error)}") from error
+        return count
+
+
+class _Starter(tf.estimator.SessionRunHook):
+    def __init__(self) -> None:
+        self.initializers: list[tf.Operation] = []
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: object) -> None:
+        session.run(self.initializers)
+
+
+def _prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    # The session has no pool for the dataset's parallel calls to borrow.
+    options = tf.data.Options()
+    options.threading.private_threadpool_size = os.cpu_count()
+    return dataset.prefetch(2).with_options(options)
+
+
+def _cardinality(dataset: tf.data.Dataset) -> float | None:
+    try:
+        with tf.compat.v1.Session() as session:
+            count = int(session.run(dataset.cardinality()))
+    except tf.errors.OpError:  # It needs a table or a variable that is not set up yet.
+        return None
+    return {tf.data.INFINITE_CARDINALITY: math.inf, tf.data.UNKNOWN_CARDINALITY: None}.get(
+        count, count
+    )

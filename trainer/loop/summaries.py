@@ -1,0 +1,45 @@
+"""TensorBoard events."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import tensorflow as tf
+
+from trainer.runs.checkpoints import is_small
+
+_summary = tf.compat.v1.summary
+
+
+class Summaries:
+    def __init__(self, folder: Path, graph: tf.Graph, step: int) -> None:
+        self._writer = _summary.FileWriterCache.get(str(folder))
+        self._step, self._time = step, time.monotonic()
+        # Tells TensorBoard to forget later steps, which a run that was killed may have logged.
+        start = _summary.SessionLog(status=_summary.SessionLog.START)
+        self._writer.add_session_log(start, step + 1)
+        if step == 0 and is_small(graph):
+            self._writer.add_graph(graph)
+
+    def write(self, model_summary: bytes | None, step: int) -> None:
+        now = time.monotonic()
+        summary = _summary.Summary.FromString(model_summary or b"")
+        speed = (step - self._step) / (now - self._time)
+        summary.value.add(tag="global_step/sec", simple_value=speed)
+        self._writer.add_summary(summary, step)
+        self._step, self._time = step, now
+
+
+@contextlib.contextmanager
+def event_files(folder: Path) -> Iterator[None]:
+    """Keeps earlier events safe, and closes the writers that Estimator would cache for good."""
+    # A new file is named after the current second, and would replace one from the same second.
+    name = f"events.out.tfevents.{int(time.time())}"
+    for file in (*folder.glob(f"{name}.*"), *folder.glob(f"eval*/{name}.*")):
+        if ".-" not in file.name:
+            file.rename(file.with_name(f"{name}.-{time.time_ns()}"))
+    try:
+        yield
+    finally:
+        _summary.FileWriterCache.clear()

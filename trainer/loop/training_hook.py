@@ -1,0 +1,162 @@
+"""The training loop, as a hook inside `Estimator.train`."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_base.bridge.internals import session_callable
+from estimator_base.errors import ModelError
+from estimator_base.progress import Progress
+from trainer.config import CHECKPOINT_SECONDS
+from trainer.loop.stop_signals import StopRequest
+from trainer.loop.summaries import Summaries
+from trainer.model import Model
+from trainer.runs.checkpoints import Checkpoints
+
+# Gradient accumulation holds the global step still on purpose, but not for this long.
+MOST_RUNS_WITHOUT_A_STEP = 256
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Schedule:
+    last_step: int
+    summary_every: int
+    checkpoint_every: int | None = None
+    eval_every: int | None = None
+
+
+def _next_multiple(step: int, every: int | None) -> float:
+    return (step // every + 1) * every if every else math.inf
+
+
+class TrainingHook(tf.estimator.SessionRunHook):
+    """Does the work of Estimator's own stopping, saving, logging and summary hooks.
+
+    After each of Estimator's steps it runs the following ones itself, through a session callable,
+    up to the next step at which something is due. They are the same ops on the same batches,
+    without the Python in between. A model with hooks of its own gets Estimator's steps only.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        schedule: Schedule,
+        checkpoints: Checkpoints,
+        *,
+        on_checkpoint: Callable[[int, bool], None],
+        progress: Progress,
+        stop: StopRequest,
+    ) -> None:
+        """`on_checkpoint` gets the step, and whether an evaluation is due."""
+        self._model, self._schedule, self._checkpoints = model, schedule, checkpoints
+        self._on_checkpoint, self._progress, self._stop = on_checkpoint, progress, stop
+        # True after `train` if the input ended, rather than a hook asking to stop.
+        self.input_ran_out = False
+
+    def begin(self) -> None:
+        self._spec = spec = self._model.built[tf.estimator.ModeKeys.TRAIN].spec
+        self._checkpoints.check_fit(self._model.built)
+        with tf.control_dependencies([spec.train_op]):
+            self._step_after = tf.identity(tf.compat.v1.train.get_global_step().read_value())
+        self._weights_are_sound = _no_nan_in(tf.compat.v1.global_variables())
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: object) -> None:
+        self._step = int(session.run(tf.compat.v1.train.get_global_step(session.graph)))
+        self._saved_step, self._saved_at = self._step, time.monotonic()
+        self._report_at, self._runs_without_a_step = 0.0, 0
+        self._summaries = Summaries(self._checkpoints.folder, session.graph, self._step)
+        self._run_step = None
+        if not (self._spec.training_hooks or self._spec.training_chief_hooks):
+            fetches = [self._spec.loss.name, self._step_after.name]
+            self._run_step = session_callable(session, fetches)
+        self._plan_from(self._step)
+
+    def before_run(self, run_context: Any) -> tf.estimator.SessionRunArgs:
+        self.input_ran_out = True
+        fetches = {"loss": self._spec.loss, "step": self._step_after}
+        summary_op = self._spec.scaffold.summary_op
+        if self._step + 1 >= self._summary_step and summary_op is not None:
+            fetches["summary"] = summary_op
+        return tf.estimator.SessionRunArgs(fetches)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        results = run_values.results
+        self._note_step(results["loss"], int(results["step"]))
+        if self._step >= self._summary_step:
+            self._summaries.write(results.get("summary"), self._step)
+            self._summary_step = _next_multiple(self._step, self._schedule.summary_every)
+        if run_step := self._run_step:
+            # A step with a summary is left to Estimator, which fetches it along.
+            limit = min(self._save_step, self._summary_step - 1)
+            while self._step < limit and not self._stop.made and not self._save_is_overdue:
+                loss, step = run_step()
+                self._note_step(loss, int(step))
+        self.input_ran_out = False
+        if self._step >= self._schedule.last_step or self._stop.made:
+            run_context.request_stop()
+        elif self._step >= self._save_step or self._save_is_overdue:
+            self._save(run_context.session, evaluate=self._step >= self._eval_step)
+
+    def end(self, session: tf.compat.v1.Session) -> None:
+        if self._step > self._saved_step:
+            self._report()
+            is_due = self._eval_step <= self._step < self._schedule.last_step
+            self._save(session, evaluate=is_due and not self._stop.made)
+
+    def _note_step(self, loss: Any, step: int) -> None:
+        if not math.isfinite(loss):
+            raise self._diverged(f"The loss became {float(loss)} at step {step:,}")
+        self._runs_without_a_step = 0 if step > self._step else self._runs_without_a_step + 1
+        if self._runs_without_a_step >= MOST_RUNS_WITHOUT_A_STEP:
+            raise ModelError(
+                f"The train_op of {self._model.name!r} ran {MOST_RUNS_WITHOUT_A_STEP} times without "
+                "advancing the global step. Pass global_step=tf.compat.v1.train.get_global_step() "
+                "to minimize, or set it as a Keras optimizer's `iterations`."
+            )
+        self._step, self._loss = step, loss
+        if time.monotonic() >= self._report_at:
+            self._report()
+
+    def _report(self) -> None:
+        self._progress.update(self._step, f"loss {self._loss:.4g}")
+        now = time.monotonic()
+        self._report_at = now + _SECONDS_BETWEEN_REPORTS
+        if not self._schedule.checkpoint_every and self._step > self._saved_step:
+            self._save_is_overdue = now - self._saved_at >= CHECKPOINT_SECONDS
+
+    def _plan_from(self, step: int) -> None:
+        schedule = self._schedule
+        self._summary_step = _next_multiple(step, schedule.summary_every)
+        self._eval_step = _next_multiple(step, schedule.eval_every)
+        self._save_step = min(
+            schedule.last_step, self._eval_step, _next_multiple(step, schedule.checkpoint_every)
+        )
+        self._save_is_overdue = False
+
+    def _save(self, session: tf.compat.v1.Session, *, evaluate: bool) -> None:
+        if not session.run(self._weights_are_sound):
+            raise self._diverged(f"The weights became NaN or infinite at step {self._step:,}")
+        self._checkpoints.save(session, self._spec.scaffold.saver, self._step)
+        self._saved_step = self._step
+        self._on_checkpoint(self._step, evaluate)
+        self._saved_at = time.monotonic()
+        self._plan_from(self._step)
+
+    def _diverged(self, what: str) -> ModelError:
+        kept = f" The checkpoint of step {self._saved_step:,} is kept." if self._saved_step else ""
+        return ModelError(f"{what}. Lower the learning rate, or look for NaN in the data.{kept}")
+
+
+def _no_nan_in(variables: list[tf.Variable]) -> tf.Tensor:
+    """Only trained weights must also be finite: other variables may hold infinity on purpose."""
+    faults = [
+        tf.reduce_any(~tf.math.is_finite(each) if each.trainable else tf.math.is_nan(each))
+        for each in variables
+        if each.dtype.is_floating
+    ]
+    return ~tf.reduce_any(tf.stack([False, *faults]))

@@ -1,0 +1,109 @@
+"""A model plugin as an Estimator: seeded, held to account, and with its graphs kept in view."""
+
+import contextlib
+import copy
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_base.bridge.internals import warm_start_settings
+from estimator_base.errors import DataError, ModelError
+from estimator_base.op_errors import failed_op_name, op_error_text
+from estimator_base.plugins.user_code import blame, users_frames
+from model_fns.registry import ModelPlugin
+from trainer.feeding.conformance import CHECK_SCOPE
+from trainer.seeding import seeded
+
+
+@dataclasses.dataclass(frozen=True)
+class Built:
+    """One call of the model_fn."""
+
+    graph: tf.Graph
+    spec: tf.estimator.EstimatorSpec
+    has_own_saver: bool
+
+
+class Model:
+    def __init__(
+        self, plugin: ModelPlugin, params: dict[str, Any], config: tf.estimator.RunConfig
+    ) -> None:
+        self.name = plugin.name
+        self._plugin, self._params = plugin, params
+        # The latest build in each mode.
+        self.built: dict[str, Built] = {}
+        self._canned = self._make_canned(config) if plugin.is_factory else None
+
+    def estimator(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
+        warm_start = self._canned and warm_start_settings(self._canned)
+        return tf.estimator.Estimator(
+            self._model_fn, config=config, params=self._params, warm_start_from=warm_start
+        )
+
+    @contextlib.contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        """Turns a failed op, or an exception from a hook, into an error with the user's frames."""
+        with blame(ModelError, f"The model {self.name!r}"):
+            try:
+                yield
+            except tf.errors.OpError as error:
+                raise self._explain(error) from error
+
+    def _model_fn(
+        self, features: Any, labels: Any, mode: str, params: dict[str, Any], config: Any
+    ) -> tf.estimator.EstimatorSpec:
+        rows = tf.shape(next(iter(features.values())))[0]
+        with self._running_plugin(f"in {'predict' if mode == 'infer' else mode} mode"):
+            if self._canned:
+                spec = self._canned.model_fn(features, labels, mode, config)
+            else:
+                spec = self._plugin.call(
+                    features=features, labels=labels, mode=mode, params=params, config=config
+                )
+        if not isinstance(spec, tf.estimator.EstimatorSpec) or spec.mode != mode:
+            got = f"one for {spec.mode}" if hasattr(spec, "mode") else type(spec).__name__
+            raise ModelError(
+                f"The model {self.name!r} must return tf.estimator.EstimatorSpec(mode, ...) in "
+                f"{mode} mode; got {got}."
+            )
+        graph = tf.compat.v1.get_default_graph()
+        saver = spec.scaffold.saver or graph.get_collection(tf.compat.v1.GraphKeys.SAVERS)
+        self.built[mode] = Built(graph, spec, has_own_saver=bool(saver))
+        if mode == tf.estimator.ModeKeys.EVAL:
+            # Estimator averages whatever the loss holds. One copy for each row makes a short last
+            # batch count for less, and a hidden shape gets the copies past its check for a scalar.
+            copies = tf.compat.v1.placeholder_with_default(tf.fill([rows], spec.loss), None)
+            spec = spec._replace(loss=copies)
+        return spec
+
+    def _make_canned(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
+        with self._running_plugin("while making its Estimator"):
+            estimator = self._plugin.call(config=config, params=copy.deepcopy(self._params))
+        if not isinstance(estimator, tf.compat.v1.estimator.Estimator):
+            raise ModelError(
+                f"The factory {self.name!r} must return an Estimator; got "
+                f"{type(estimator).__name__}. For a model_fn use register_model."
+            )
+        return estimator
+
+    @contextlib.contextmanager
+    def _running_plugin(self, when: str) -> Iterator[None]:
+        with blame(ModelError, f"The model {self.name!r}, {when},"), seeded(self._params["seed"]):
+            yield
+
+    def _explain(self, error: tf.errors.OpError) -> DataError | ModelError:
+        cause, op = op_error_text(error), error.op
+        for built in self.built.values() if op is None else ():
+            with contextlib.suppress(KeyError, TypeError):
+                op = built.graph.get_operation_by_name(failed_op_name(error))
+        if "label value" in cause or "Labels must" in cause:
+            cause = cause.partition("  Label values")[0]
+            return DataError(f"A label is out of range: {cause} Check the data and class count.")
+        if op and (op.type.startswith(("Iterator", "MakeIterator")) or CHECK_SCOPE in op.name):
+            return DataError(f"The input failed: {cause}")
+        stack = op.traceback if op else []
+        frames = users_frames(itertools.dropwhile(lambda frame: frame.filename != __file__, stack))
+        return ModelError(f"The model {self.name!r} failed while running: {cause}{frames}")

@@ -1,0 +1,82 @@
+"""The model, inputs and params that a config names."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+from estimator_base.errors import ConfigError, suggest
+from estimator_base.fingerprints import code_fingerprint
+from estimator_base.plugins.loading import load_plugins
+from estimator_base.plugins.params import resolve_params
+from estimator_base.plugins.user_code import is_users_file
+from export.receivers import RECEIVERS
+from input_fns.registry import INPUTS, InputPlugin
+from model_fns.registry import MODELS, ModelPlugin
+from trainer.config import DEFAULT_BATCH_SIZE, Config
+
+# Params that the trainer hands to every plugin. Each but the last comes from the flag of its name.
+SUPPLIED_PARAMS = ("batch_size", "seed", "train_steps", "data", "eval_data", "spec")
+
+
+@dataclasses.dataclass(frozen=True)
+class Plugins:
+    model: ModelPlugin
+    input: InputPlugin
+    # None when nothing can give evaluation data.
+    eval_input: InputPlugin | None
+    # The declared defaults, under what the user gave.
+    params: dict[str, Any]
+    batch_size: int
+
+    @classmethod
+    def named_by(cls, config: Config) -> "Plugins":
+        load_plugins(map(str, config.plugins))  # type: ignore[arg-type]
+        if config.model is None:
+            raise ConfigError(f"Name a model with --model. {suggest('', MODELS.all())}")
+        model = MODELS.find(config.model)
+        if not (input_ref := config.input or model.input):
+            hint = suggest("", INPUTS.all())
+            raise ConfigError(f"The model {model.name} has no input. Name one with --input. {hint}")
+        input = INPUTS.find(input_ref)
+        eval_input = input if input.takes("mode") else None
+        if config.eval_input:
+            eval_input = INPUTS.find(config.eval_input)
+
+        given = dict(config.params or {})  # type: ignore[arg-type]
+        for name in given.keys() & set(SUPPLIED_PARAMS):
+            raise ConfigError(f"The trainer supplies the param {name}. Set it with its own flag.")
+        defaults: dict[str, Any] = {}
+        for plugin in filter(None, (eval_input, input, model)):
+            defaults |= plugin.params or {}
+        batch_size = config.batch_size or defaults.get("batch_size", DEFAULT_BATCH_SIZE)
+        defaults = {name: value for name, value in defaults.items() if name not in SUPPLIED_PARAMS}
+        return cls(model, input, eval_input, resolve_params(given, defaults), batch_size)
+
+    def check_param_names(self, read_by_inputs: Collection[str]) -> None:
+        """Refuses a param that nothing would use.
+
+        An input that declares no params accepts those it reads. If it accepted all, pairing it
+        with a model would let every mistyped param of that model through.
+        """
+        if self.model.params is None:
+            return
+        plugins = filter(None, (self.model, self.input, self.eval_input))
+        known = {name for plugin in plugins for name in plugin.params or ()} | set(read_by_inputs)
+        known -= set(SUPPLIED_PARAMS)
+        for name in sorted(self.params.keys() - known):
+            raise ConfigError(f"{self.model.name} has no param {name!r}. {suggest(name, known)}")
+
+    def code_fingerprint(self) -> str:
+        return code_fingerprint(self.model.function, self.input.function)
+
+    def sources(self) -> list[str]:
+        """Returns the user's files that another process must load to have these plugins."""
+        plugins = filter(None, (self.model, self.input, self.eval_input, *RECEIVERS.all().values()))
+        origins = [plugin.origin for plugin in plugins if plugin.origin.module != "__main__"]
+        # A module within a package is imported by name, for the sake of its relative imports.
+        sources = [
+            origin.module if "." in origin.module else origin.file
+            for origin in origins
+            if origin.file and is_users_file(origin.file)
+        ]
+        return list(dict.fromkeys(sources))

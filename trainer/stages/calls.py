@@ -1,0 +1,83 @@
+"""What the verbs `run`, `evaluate` and `export` do, once TensorFlow is there."""
+
+import dataclasses
+from pathlib import Path
+
+from estimator_base.errors import ConfigError, listing
+from estimator_base.progress import notify
+from trainer.config import Config
+from trainer.experiment import Experiment
+from trainer.loop.summaries import event_files
+from trainer.plugins import Plugins
+from trainer.result import Result
+from trainer.runs.folder import claimed_folder
+from trainer.runs.record import Record
+from trainer.runs.resuming import check_same_params, continued
+from trainer.stages.publishing import publish
+from trainer.stages.scoring import score, score_into
+from trainer.stages.training import train
+
+
+def run(config: Config) -> Result:
+    plugins = Plugins.named_by(config)
+    with claimed_folder(config.model_dir, plugins.model.name) as folder, event_files(folder):
+        experiment = Experiment(config, plugins, folder, to_train=True)
+        record = _starting_record(experiment)
+        train(experiment, record)
+        if record.stopped_at:
+            experiment.notes.append(f"The model's own hook ended it at step {record.stopped_at:,}.")
+        score_into(record, experiment)
+        if record != experiment.earlier:
+            record.write(folder)
+        return publish(experiment, record, even_if_published=False)
+
+
+def evaluate(config: Config) -> Result:
+    """Takes no lock and leaves the record alone, so it can watch a run that is still training."""
+    experiment, _ = _reopen(config, Path(str(config.model_dir)))
+    if not experiment.data.eval:
+        raise ConfigError("This run's input gives only training data. Name one with --eval_input.")
+    checkpoint = str(experiment.checkpoints.latest())
+    with event_files(experiment.folder):
+        metrics = score(experiment, checkpoint, name="on_request")
+    return Result(
+        model=experiment.model.name,
+        model_dir=str(experiment.folder),
+        global_step=int(checkpoint.rpartition("-")[2]),
+        metrics=metrics,
+        notes=tuple(experiment.notes),
+    )
+
+
+def export(config: Config) -> Result:
+    with claimed_folder(config.model_dir, "") as folder, event_files(folder):
+        experiment, record = _reopen(config, folder)
+        score_into(record, experiment)
+        return publish(experiment, record, even_if_published=True)
+
+
+def _starting_record(experiment: Experiment) -> Record:
+    record, step = experiment.new_record(), experiment.checkpoints.step()
+    if not experiment.earlier:
+        record.write(experiment.folder)
+        return record
+    # Written only with the next checkpoint: until then the old record describes the weights.
+    record, changed = continued(experiment.earlier, record, step, experiment.folder)
+    if step < experiment.train_steps and not record.stopped_at:
+        since = f" Since the last call {listing(changed)}." if changed else ""
+        notify(f"Resuming from step {step:,}.{since}")
+    else:
+        unseen = (
+            "" if record.fingerprints["data"] else " A change in this input's data goes unseen."
+        )
+        experiment.notes.append(f"It was already trained; this call trained nothing.{unseen}")
+    return record
+
+
+def _reopen(config: Config, folder: Path) -> tuple[Experiment, Record]:
+    experiment = Experiment(config, Plugins.named_by(config), folder, to_train=False)
+    assert experiment.earlier is not None
+    check_same_params(experiment.earlier, experiment.plugins.params)
+    if experiment.earlier.fingerprints["code"] != experiment.plugins.code_fingerprint():
+        experiment.notes.append("The model's or input's code is not what it was in training.")
+    return experiment, dataclasses.replace(experiment.earlier)

@@ -1,0 +1,1 @@
+"""The verbs of `python -m trainer`. Each imports TensorFlow only once it is called."""
