@@ -15,7 +15,7 @@ from trainer import run_experiment
 
 BATCH_SIZE = 100
 SHORT = 100
-LONG = {"mnist_softmax": 12_000, "mnist_mlp": 3_000, "mnist_cnn": 600}
+LONG = {"mnist_softmax": 24_000, "mnist_mlp": 6_000, "mnist_cnn": 1_500}
 
 
 def stock_input(data, mode):

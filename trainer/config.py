@@ -47,6 +47,10 @@ class PluginConfig(Settings):
         (), _sources, "Model", "Files or modules that register plugins.", "A.py,B"
     )
 
+    @property
+    def plugin_sources(self) -> tuple[str, ...]:
+        return _sources(self.plugins)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvaluateConfig(PluginConfig):

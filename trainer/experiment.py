@@ -80,7 +80,7 @@ class Experiment:
             "model": plugins.model.name,
             "input": plugins.input.name,
             "eval_input": config.eval_input and plugins.eval_input and plugins.eval_input.name,
-            "plugins": list(dict.fromkeys([*config.plugins, *plugins.sources()])),  # type: ignore[misc]
+            "plugins": list(dict.fromkeys([*config.plugin_sources, *plugins.sources()])),
             "params": plugins.params,
             "batch_size": plugins.batch_size,
             "seed": self.seed,

@@ -30,7 +30,7 @@ class Plugins:
 
     @classmethod
     def named_by(cls, config: Config) -> "Plugins":
-        load_plugins(map(str, config.plugins))  # type: ignore[arg-type]
+        load_plugins(config.plugin_sources)
         if config.model is None:
             raise ConfigError(f"Name a model with --model. {suggest('', MODELS.all())}")
         model = MODELS.find(config.model)

@@ -1,6 +1,5 @@
 """Imports the modules and files that hold plugins."""
 
-import functools
 import hashlib
 import importlib
 import importlib.metadata
@@ -57,9 +56,9 @@ def load_function(reference: str) -> Callable[..., Any]:
     """Finds `some.module:function` or `file.py:function`."""
     source, _, name = reference.rpartition(":")
     module = load_module(source)
-    function = functools.reduce(
-        lambda owner, key: getattr(owner, key, None), name.split("."), module
-    )  # type: ignore[arg-type]
+    function: Any = module
+    for attribute in name.split("."):
+        function = getattr(function, attribute, None)
     if not callable(function):
         functions = (key for key, value in vars(module).items() if callable(value))
         raise ConfigError(f"{source} has no function {name!r}. {suggest(name, functions)}")

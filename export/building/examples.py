@@ -1,10 +1,8 @@
 """Features as serialized `tf.train.Example`: the parser in the graph, and its inverse."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
@@ -47,5 +45,4 @@ def _parser(feature: Feature) -> Any:
         return tf.io.FixedLenSequenceFeature(feature.shape[1:], stored, True, default)
     if default is None:
         return tf.io.FixedLenFeature(feature.shape, stored)
-    filled = np.array([default] * math.prod(feature.shape))  # type: ignore[arg-type]
-    return tf.io.FixedLenFeature(feature.shape, stored, filled.reshape(feature.shape).tolist())
+    return tf.io.FixedLenFeature(feature.shape, stored, tf.constant(default, stored, feature.shape))

@@ -134,6 +134,7 @@ def _check_one_row(
     for key, trained in batch.outputs[DEFAULT_SIGNATURE].items():
         # Rounding may tip a class id, and padding may differ, so only floats of one shape count.
         by_row = served[key].shape == (1, *trained.shape[1:]) and len(trained) == len(batch)
-        if by_row and trained.dtype.kind == "f" and key not in random_outputs:
-            if gap := difference(np.concatenate([served[key], trained[1:]]), trained):
-                raise ExportError(f"Not published: for a row sent alone, {key} {gap}. {fix}")
+        if not by_row or trained.dtype.kind != "f" or key in random_outputs:
+            continue
+        if gap := difference(np.concatenate([served[key], trained[1:]]), trained):
+            raise ExportError(f"Not published: for a row sent alone, {key} {gap}. {fix}")

@@ -14,14 +14,16 @@ from input_fns.registry import InputPlugin
 from trainer.feeding.conformance import found_features, found_label
 from trainer.feeding.feed import Batches
 
-# Small data sets shuffle several epochs at a time, to spread the cost of starting one.
-_ROWS_A_SHUFFLE = 100_000
+# After this many epochs their orders start again.
+_WALKS = 4096
+
+_Hold = Callable[[np.ndarray[Any, Any]], tf.Variable]
 
 
 class ArrayFeed:
     """Holds the arrays in variables, and gathers each batch by index within the step itself.
 
-    That beats prefetching whole batches from another core. Only the indices come from `tf.data`.
+    That takes less time than asking a `tf.data` iterator for a batch that it has ready.
     """
 
     def __init__(
@@ -59,25 +61,23 @@ class ArrayFeed:
     def endless(self, start_step: int) -> Batches:
         """A step's rows follow from the seed and the step alone.
 
-        An epoch's last batch is filled up with rows from its first.
+        The rows are shuffled once. Each epoch then walks them from its own start with its own
+        stride, which visits every row, and fills its last batch with rows from its first.
         """
-        rows, steps = len(self._arrays), self.known_steps()
-        epochs = math.ceil(_ROWS_A_SHUFFLE / rows)
+        count, steps, size = len(self._arrays), self.known_steps(), self._batch_size
+        random = np.random.default_rng(self._seed)
+        order = random.permutation(count)
+        walks = random.integers(count, size=(_WALKS, 2))
+        while (repeating := np.gcd(walks[:, 0], count) != 1).any():
+            walks[repeating, 0] = random.integers(count, size=repeating.sum())
 
-        def shuffle(index: np.int64) -> np.ndarray[Any, Any]:
-            random = np.random.default_rng([self._seed, index])
-            orders = random.permuted(np.tile(np.arange(rows), (epochs, 1)), axis=1)
-            filled = np.hstack([orders, orders[:, : steps * self._batch_size - rows]])
-            return filled.reshape(-1, self._batch_size)
+        def rows(hold: _Hold) -> tf.Tensor:
+            step = hold(np.array(start_step, np.int64)).count_up_to(np.iinfo(np.int64).max)
+            stride, start = tf.unstack(hold(walks).sparse_read(step // steps % _WALKS))
+            places = step % steps * size + np.arange(size)
+            return hold(order).sparse_read((start + stride * places) % count)
 
-        def batches_of(index: tf.Tensor) -> tf.data.Dataset:
-            batches = tf.numpy_function(shuffle, [index], tf.int64)
-            return tf.data.Dataset.from_tensor_slices(tf.ensure_shape(batches, [None, None]))
-
-        first, done = divmod(start_step, epochs * steps)
-        return _gather(
-            self._arrays, lambda: tf.data.Dataset.counter(first).flat_map(batches_of).skip(done)
-        )
+        return _gather(self._arrays, rows)
 
     def one_pass(self) -> Batches:
         return self._in_order(self._arrays)
@@ -87,7 +87,14 @@ class ArrayFeed:
         return self._in_order(self._arrays[::stride])
 
     def _in_order(self, arrays: Arrays) -> Batches:
-        return _gather(arrays, lambda: tf.data.Dataset.range(len(arrays)).batch(self._batch_size))
+        count, size = len(arrays), self._batch_size
+
+        def rows(hold: _Hold) -> tf.Tensor:
+            # Past its limit the counter raises OutOfRangeError, as a finished dataset does.
+            first = size * hold(np.array(0, np.int64)).count_up_to(math.ceil(count / size))
+            return tf.range(first, tf.minimum(first + size, count))
+
+        return _gather(arrays, rows)
 
 
 class _Loader(tf.estimator.SessionRunHook):
@@ -109,19 +116,14 @@ class _Loader(tf.estimator.SessionRunHook):
         session.run(self.initializers, self.arrays)
 
 
-def _gather(arrays: Arrays, make_indices: Callable[[], tf.data.Dataset]) -> Batches:
+def _gather(arrays: Arrays, next_rows: Callable[[_Hold], tf.Tensor]) -> Batches:
     loader = _Loader()
 
     def input_fn() -> tuple[dict[str, tf.Tensor], tf.Tensor | None]:
-        options = tf.data.Options()
-        options.autotune.enabled = False
-        options.experimental_optimization.apply_default_optimizations = False
+        loader.initializers, loader.arrays = [], {}
         with tf.name_scope("arrays"):
-            iterator = tf.compat.v1.data.make_initializable_iterator(
-                make_indices().with_options(options)
-            )
-            loader.initializers, loader.arrays = [iterator.initializer], {}
-            rows = iterator.get_next()
+            # The batch size stays unknown to the model, as it is in serving.
+            rows = tf.compat.v1.placeholder_with_default(next_rows(loader.hold), [None])
             features = {k: loader.hold(v).sparse_read(rows) for k, v in arrays.features.items()}
             labels = None if arrays.labels is None else loader.hold(arrays.labels).sparse_read(rows)
             return (arrays.transform(features) if arrays.transform else features), labels

@@ -131,7 +131,7 @@ class _Starter(tf.estimator.SessionRunHook):
 
 
 def _prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    # The session has no pool for the dataset's parallel calls to borrow.
+    # A tiny model's session has no pool for the dataset's parallel calls to borrow.
     options = tf.data.Options()
     options.threading.private_threadpool_size = os.cpu_count()
     return dataset.prefetch(2).with_options(options)

@@ -44,7 +44,7 @@ def evaluate(
         raise DataError(_endless(feed, f"has not ended after {MOST_BATCHES_IN_A_PASS:,} batches"))
     arrays = {key: np.asarray(value) for key, value in results.items() if key != "global_step"}
     return {
-        key: np.where(np.isfinite(array), array.astype(object), None).tolist()
+        key: np.ma.masked_invalid(array).tolist()
         for key, array in sorted(arrays.items())
         if array.dtype.kind in "biuf"  # The others are serialized summaries.
     }

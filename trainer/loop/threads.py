@@ -14,9 +14,9 @@ def session_config(
     config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
     if threads:
         config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = threads
-    elif not tf.config.list_physical_devices("GPU"):
+    elif _is_tiny(graph, batch_size) and not tf.config.list_physical_devices("GPU"):
         config.inter_op_parallelism_threads = -1  # Ops run in turn, on the calling thread.
-        config.intra_op_parallelism_threads = 1 if _is_tiny(graph, batch_size) else 0
+        config.intra_op_parallelism_threads = 1
     return config
 
 

@@ -57,6 +57,8 @@ class TrainingHook(tf.estimator.SessionRunHook):
         self._on_checkpoint, self._progress, self._stop = on_checkpoint, progress, stop
         # True after `train` if the input ended, rather than a hook asking to stop.
         self.input_ran_out = False
+        # The next step at which each is due.
+        self._summary_step = self._eval_step = self._save_step = math.inf
 
     def begin(self) -> None:
         self._spec = spec = self._model.built[tf.estimator.ModeKeys.TRAIN].spec
@@ -114,9 +116,9 @@ class TrainingHook(tf.estimator.SessionRunHook):
         self._runs_without_a_step = 0 if step > self._step else self._runs_without_a_step + 1
         if self._runs_without_a_step >= MOST_RUNS_WITHOUT_A_STEP:
             raise ModelError(
-                f"The train_op of {self._model.name!r} ran {MOST_RUNS_WITHOUT_A_STEP} times without "
-                "advancing the global step. Pass global_step=tf.compat.v1.train.get_global_step() "
-                "to minimize, or set it as a Keras optimizer's `iterations`."
+                f"The train_op of {self._model.name!r} ran {MOST_RUNS_WITHOUT_A_STEP} times "
+                "without advancing the global step. Give tf.compat.v1.train.get_global_step() to "
+                "minimize as global_step, or to a Keras optimizer as `iterations`."
             )
         self._step, self._loss = step, loss
         if time.monotonic() >= self._report_at:

@@ -43,14 +43,13 @@ def list_plugins(config: PluginConfig) -> Catalogue:
         from input_fns.registry import INPUTS
         from model_fns.registry import MODELS
 
-        load_plugins(config.plugins)
-        registries = {"models": MODELS.all(), "inputs": INPUTS.all(), "receivers": RECEIVERS.all()}
-    return Catalogue(
-        {
-            kind: {name: _entry(plugin) for name, plugin in plugins.items()}
-            for kind, plugins in registries.items()
-        }
-    )
+        load_plugins(config.plugin_sources)
+        kinds = {"models": MODELS, "inputs": INPUTS, "receivers": RECEIVERS}
+        return Catalogue({kind: _entries(registry) for kind, registry in kinds.items()})
+
+
+def _entries(registry: Any) -> dict[str, dict[str, Any]]:
+    return {name: _entry(plugin) for name, plugin in registry.all().items()}
 
 
 def _entry(plugin: Plugin) -> dict[str, Any]:
