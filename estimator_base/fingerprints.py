@@ -1,14 +1,20 @@
 """Hashes that tell whether data or code is still what a run was made from."""
 
 import ast
+import contextlib
+import dataclasses
+import enum
 import functools
 import hashlib
 import inspect
 import textwrap
+from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from estimator_base.plugins.user_code import is_users_file
 
@@ -33,29 +39,59 @@ def files_fingerprint(files: Iterable[Path]) -> str:
 
 
 def code_fingerprint(*functions: object) -> str:
-    """Hashes functions with the user's own helpers and constants that they name.
+    """Hashes functions with the user's own helpers and values that they name.
 
     Comments, layout and unrelated code in the same file or notebook do not count.
     """
-    return fingerprint(_describe(functions, set()))
+    return fingerprint(_describe(functions, {}))
 
 
-def _describe(value: Any, seen: set[int]) -> Iterator[str]:
-    if isinstance(value, bool | int | float | str | bytes | Path | None):
+def texts_in(function: object) -> set[str]:
+    """Returns the string constants in a function's own code."""
+    constants = (item for code in _code_objects(function) for item in code.co_consts)
+    return {item for item in constants if isinstance(item, str)}
+
+
+def _describe(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
+    if isinstance(value, bool | int | float | str | bytes | Path | enum.Enum | None):
         yield repr(value)
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _describe(item, seen)
-    elif isinstance(value, functools.partial):
-        yield from _describe((value.func, value.args, tuple(value.keywords.items())), seen)
-    elif inspect.ismethod(value):
-        yield from _describe((value.__func__, type(value.__self__)), seen)
-    elif isinstance(value, FunctionType | type | ModuleType) and id(value) not in seen:
-        seen.add(id(value))
-        yield from _describe(getattr(value, "__wrapped__", None), seen)
-        if _is_users(value):
-            yield _source(value)
-            yield from _describe(tuple(_named_by(value)), seen)
+        return
+    if id(value) in seen:
+        return
+    seen[id(value)] = value  # Held, so that no later object takes its id.
+    if isinstance(value, FunctionType | type | ModuleType) and _is_users(value):
+        yield _source(value)
+    elif isinstance(value, FunctionType | BuiltinFunctionType | type | ModuleType):
+        yield getattr(value, "__qualname__", value.__name__)
+    elif hasattr(value, "__array__") and hasattr(value, "shape") and not callable(value):
+        yield from _describe_array(value)
+    for part in _parts(value):
+        yield from _describe(part, seen)
+
+
+def _describe_array(value: Any) -> Iterator[str | bytes]:
+    with contextlib.suppress(NotImplementedError):  # A tensor in a graph has no value.
+        array = np.asarray(value)
+        yield repr(array.tolist()) if array.dtype.hasobject else array.tobytes()
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, tuple | list):
+        return value
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, functools.partial):
+        return value.func, value.args, value.keywords
+    if inspect.ismethod(value):
+        return value.__func__, value.__self__
+    if isinstance(value, FunctionType | type | ModuleType):
+        return vars(value).get("__wrapped__"), *(_named_by(value) if _is_users(value) else ())
+    is_settings = dataclasses.is_dataclass(value) or isinstance(value, Namespace | SimpleNamespace)
+    if is_settings or _is_users(type(value)):
+        return type(value), getattr(value, "__dict__", None)
+    return type(value), getattr(value, "__wrapped__", None)
 
 
 def _is_users(value: Any) -> bool:
@@ -93,7 +129,7 @@ def _code_objects(value: Any) -> Iterator[CodeType]:
 
 def _named_by(value: Any) -> Iterator[Any]:
     if isinstance(value, type):
-        yield from (member for member in vars(value).values() if isinstance(member, FunctionType))
+        yield from (member for name, member in vars(value).items() if _is_written(name, member))
     if not isinstance(value, FunctionType):
         return
     names = {name for code in _code_objects(value) for name in code.co_names}
@@ -101,9 +137,11 @@ def _named_by(value: Any) -> Iterator[Any]:
     scope |= inspect.getclosurevars(value).nonlocals
     yield value.__defaults__
     for name, item in sorted(scope.items()):
-        if name.startswith("__"):  # Such as __file__, which changes when the code is moved.
-            continue
-        # Lists and dicts are state more often than settings, unless named as constants.
-        if name.isupper() and isinstance(item, list | dict):
-            item = tuple(item.items() if isinstance(item, dict) else item)
-        yield item
+        # __file__ changes when the code is moved, and a list that is appended to is a log.
+        if not name.startswith("__") and not (isinstance(item, list) and "append" in names):
+            yield item
+
+
+def _is_written(name: str, member: Any) -> bool:
+    """Tells what a class's author wrote from what Python and dataclasses add."""
+    return not name.startswith("_") or (isinstance(member, FunctionType) and name != "__repr__")

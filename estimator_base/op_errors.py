@@ -2,10 +2,13 @@
 
 import re
 
+from estimator_base.plugins.user_code import is_users_file
+
 _NOISE = (
     r"\A.*?\nDetected at node.*?\nNode: '[^\n]*'\n",  # The stack that built the op.
     r"\n*Original stack trace for.*",
-    r"\s*\[\[\{*node [^\n]*\]\]",
+    r"\n\s*\[\[[^\n]*\]\](?: \[Op:[^\n]*)?",
+    r"\n\s*=== Source Location Trace.*",
     r"\{\{function_node [^}]*\}\} ?",
     r"\AGraph execution error:\s*",
 )
@@ -16,7 +19,13 @@ def op_error_text(error: Exception) -> str:
     text = getattr(error, "message", str(error))
     for noise in _NOISE:
         text = re.sub(noise, "", text, flags=re.DOTALL)
-    return text.strip()[:2000].rstrip(".") + "."
+    # An exception from Python code within a graph arrives as the text of its traceback.
+    text = re.sub(
+        r'\n+  File "([^"]*)", line.*(?:\n    .*)*',
+        lambda frame: "\n" + frame[0].lstrip("\n") if is_users_file(frame[1]) else "",
+        text,
+    )
+    return re.sub(r"\n\n+", "\n", text).strip()[:2000].rstrip(".") + "."
 
 
 def failed_op_name(error: Exception) -> str | None:

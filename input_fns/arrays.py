@@ -43,6 +43,8 @@ class Arrays:
         """
         if not isinstance(features, Mapping) or not features:
             raise DataError('Arrays takes its features by name, as in Arrays({"x": x}, labels).')
+        if isinstance(labels, Mapping):
+            raise DataError("Arrays takes one array of labels. For several, return a Dataset.")
         self.features = {name: _column(values) for name, values in features.items()}
         self.labels = None if labels is None else _column(labels)
         self.transform, self.note = transform, note

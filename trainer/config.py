@@ -23,7 +23,7 @@ _count = whole_number(1)
 
 def _plugin(value: Any) -> PluginRef:
     if not callable(value) and not (isinstance(value, str) and value):
-        raise ValueError("a registered name, some.module:function, or a function")
+        raise ValueError("a name, some.module:function or a function (see also register_estimator)")
     return value
 
 

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +26,10 @@ class Built:
     graph: tf.Graph
     spec: tf.estimator.EstimatorSpec
     has_own_saver: bool
+
+
+def mode_name(mode: str) -> str:
+    return "predict" if mode == tf.estimator.ModeKeys.PREDICT else mode
 
 
 class Model:
@@ -56,7 +61,7 @@ class Model:
         self, features: Any, labels: Any, mode: str, params: dict[str, Any], config: Any
     ) -> tf.estimator.EstimatorSpec:
         rows = tf.shape(next(iter(features.values())))[0]
-        with self._running_plugin(f"in {'predict' if mode == 'infer' else mode} mode"):
+        with self._running_plugin(f"in {mode_name(mode)} mode"):
             if self._canned:
                 spec = self._canned.model_fn(features, labels, mode, config)
             else:
@@ -67,7 +72,7 @@ class Model:
             got = f"one for {spec.mode}" if hasattr(spec, "mode") else type(spec).__name__
             raise ModelError(
                 f"The model {self.name!r} must return tf.estimator.EstimatorSpec(mode, ...) in "
-                f"{mode} mode; got {got}."
+                f"{mode_name(mode)} mode; got {got}. For an Estimator use register_estimator."
             )
         graph = tf.compat.v1.get_default_graph()
         saver = spec.scaffold.saver or graph.get_collection(tf.compat.v1.GraphKeys.SAVERS)
@@ -100,8 +105,12 @@ class Model:
             with contextlib.suppress(KeyError, TypeError):
                 op = built.graph.get_operation_by_name(failed_op_name(error))
         if "label value" in cause or "Labels must" in cause:
-            cause = cause.partition("  Label values")[0]
-            return DataError(f"A label is out of range: {cause} Check the data and class count.")
+            cause = (
+                re.split(r"  Label values|\] \[Condition", cause)[0]
+                .removeprefix("assertion failed: [")
+                .rstrip(".")
+            )
+            return DataError(f"A label is out of range: {cause}. Check the data and class count.")
         if op and (op.type.startswith(("Iterator", "MakeIterator")) or CHECK_SCOPE in op.name):
             return DataError(f"The input failed: {cause}")
         stack = op.traceback if op else []

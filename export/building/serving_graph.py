@@ -143,7 +143,20 @@ class ServingGraph:
                     f"The predictions need the placeholder {op.name}, which no client would feed. "
                     "Make it a feature, or use tf.compat.v1.placeholder_with_default."
                 )
+        if _calls_python(reached):
+            raise ExportError(
+                "The predictions call Python through tf.py_function or tf.numpy_function, which no "
+                "other process can run. Use TensorFlow ops, or call Python only in training."
+            )
         return [name for name, tensor in self._raw.items() if tensor.op in reached]
+
+
+def _calls_python(ops: set[tf.Operation]) -> bool:
+    types = {op.type for op in ops}
+    if any(attr.type == "func" for op in ops for attr in op.op_def.attr):
+        functions = tf.compat.v1.get_default_graph().as_graph_def().library.function
+        types |= {node.op for function in functions for node in function.node_def}
+    return any("PyFunc" in each for each in types)
 
 
 def _info(tensor: tf.Tensor, name: str | None = None) -> Any:

@@ -45,6 +45,7 @@ def predict_references(
     layout: list[Any] = []
 
     def model_fn(features: Any, mode: str, config: Any) -> tf.estimator.EstimatorSpec:
+        features = {name: _as_an_example_holds(tensor) for name, tensor in features.items()}
         model = estimator.model_fn(dict(features), None, mode, config)
         layout[:] = [features, {name: dict(s.tensors) for name, s in output_sets(model).items()}]
         flat = {str(index): tensor for index, tensor in enumerate(tf.nest.flatten(layout))}
@@ -72,6 +73,8 @@ def verify(
     random_outputs: Collection[str],
 ) -> None:
     """Raises ExportError unless every signature gives the references' outputs."""
+    for reference in references:
+        _refuse_nan(reference)
     with load_predictor(saved_model) as predictor:
         for name, pairing in pairings.items():
             for reference in references:
@@ -86,18 +89,37 @@ def verify(
 
 
 def difference(got: NDArray[Any], expected: NDArray[Any]) -> str | None:
-    """Describes the first real difference, if there is one. NaN equals nothing."""
+    """Describes the first real difference, if there is one."""
     if got.shape != expected.shape:
         return f"has the shape {list(got.shape)} instead of {list(expected.shape)}"
     if expected.dtype.kind == "f":
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
         tolerance = max(_TOLERANCE, 4 * float(np.finfo(expected.dtype).eps))
-        same = np.isclose(got, expected, rtol=0, atol=tolerance * scale)
+        same = np.isclose(got, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
     else:
         same = np.asarray(got == expected)
     if same.all():
         return None
     return f"gives {got[~same].flat[0]!s} instead of {expected[~same].flat[0]!s}"
+
+
+def _as_an_example_holds(feature: tf.Tensor) -> tf.Tensor:
+    """An Example has no float64, so only such values can be sent in every form."""
+    if feature.dtype != tf.float64:
+        return feature
+    return tf.cast(tf.cast(feature, tf.float32), tf.float64)
+
+
+def _refuse_nan(reference: Reference) -> None:
+    """A missing value that is only passed through may be NaN."""
+    inputs = [each for each in reference.features.values() if each.dtype.kind == "f"]
+    for outputs in reference.outputs.values():
+        for key, values in outputs.items():
+            has_nan = values.dtype.kind == "f" and np.isnan(values).any()
+            if has_nan and not any(np.array_equal(values, x, equal_nan=True) for x in inputs):
+                raise ExportError(
+                    f"Not published: the output {key} is NaN on real rows. Mend the model or data."
+                )
 
 
 def _call(predictor: Predictor, signature: str, inputs: Mapping[str, Any]) -> _Arrays:
@@ -108,8 +130,6 @@ def _call(predictor: Predictor, signature: str, inputs: Mapping[str, Any]) -> _A
 
 
 def _mismatch(signature: str, key: str, gap: str, served: NDArray[Any], again: NDArray[Any]) -> str:
-    if served.dtype.kind == "f" and np.isnan(served).any():
-        return f"Not published: the output {key} is NaN on real rows. Mend the model or its data."
     if difference(served, again):
         return (
             f"Not published: the output {key} differs from one call to the next. Turn dropout off "

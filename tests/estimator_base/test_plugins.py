@@ -102,12 +102,18 @@ def test_a_plugin_that_cannot_be_loaded_says_why(reference, message):
         ("unrelated = 1", "unrelated = 2", False),
         ("SIZES = [1]", "SIZES = [2]", True),
         ("return 3", "return 4", True),
+        ("0.1", "0.2", True),
+        ("tf.nn.relu", "tf.nn.tanh", True),
+        ("depth=1", "depth=2", True),
+        ("np.ones", "np.zeros", True),
         ("helper() +", "helper() -", True),
     ],
 )
 def test_code_counts_as_changed_only_when_the_function_could_act_differently(old, new, counts):
     source = "SIZES = [1]\nunrelated = 1\ndef helper(): return 3\n"
-    source += "def f():\n    # note\n    return helper() + SIZES[0]\n"
+    source += "import types, numpy as np, tensorflow as tf\nrates = {'a': 0.1}\nact = tf.nn.relu\n"
+    source += "options = types.SimpleNamespace(depth=1)\ntable = np.ones(2)\n"
+    source += "def f():\n    # note\n    return helper() + SIZES[0], rates, act, options, table\n"
     prints = []
     for text in (source, source.replace(old, new)):
         write("code_under_test.py", text)

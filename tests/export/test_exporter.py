@@ -93,6 +93,8 @@ def test_a_model_that_cannot_serve_is_refused_before_training():
         (lambda y: y - tf.reduce_mean(y), "for a row sent alone"),
         (lambda y: tf.reshape(y, [-1, 50]), "a batch of one row fails"),
         (lambda y: tf.sqrt(y - 1000), "is NaN on real rows"),
+        (lambda y: tf.numpy_function(np.exp, [y], tf.float32), "call Python"),
+        (lambda y: tf.map_fn(lambda a: tf.py_function(abs, [a], tf.float32), y), "call Python"),
         (lambda y: y * v1.placeholder(tf.float32, [], "keep"), "placeholder keep"),
     ],
 )
@@ -104,6 +106,15 @@ def test_predictions_that_a_client_could_not_rely_on_are_not_published(serve, me
     with pytest.raises(ExportError, match=message):
         run(model=model)
     assert not versions_in(Path("run/export"))
+
+
+def test_precise_numbers_and_missing_values_that_are_passed_through_do_not_block_an_export():
+    def model(features, labels, mode):
+        y = plane(features["x"]) + tf.cast(features["time"] - 1.7e9, tf.float32) / 1000
+        return regress(y, labels, mode, {"y": y, "gap": features["gap"]})
+
+    data = Arrays({"x": X, "time": 1.7e9 + np.arange(250.0), "gap": Y * np.nan}, Y)
+    assert "example:serving_default" in methods(run(model=model, input=lambda: data).saved_model)
 
 
 def test_an_output_may_be_declared_random():

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from input_fns import Arrays, DataError, Feature, register_input
 from model_fns import register_model
-from tests.support import line, points, points_of, run, v1, weights
+from tests.support import line, points, points_of, run, saved_steps, v1, weights
 from trainer import ConfigError, run_experiment
 
 X, Y = points_of()
@@ -139,3 +139,35 @@ def test_arrays_never_become_constants_in_the_graph():
     x, y = points_of(rows=500_000)
     run(input=lambda mode: Arrays({"x": x}, y))
     assert sum(file.stat().st_size for file in Path("run").rglob("*")) < x.nbytes / 10
+
+
+@pytest.mark.parametrize("flag", ["data", "eval_data"])
+def test_data_that_the_input_would_ignore_is_refused(flag):
+    with pytest.raises(ConfigError, match=f"would ignore --{flag}"):
+        run(**{flag: "rows.csv"})
+
+
+def test_an_input_of_tensors_is_shuffled_anew_each_pass_and_keeps_the_checkpoints_asked_for():
+    firsts = []
+
+    def note(batch):
+        firsts.append(batch[0])
+        return batch
+
+    def shuffled():
+        features, y = v1.data.make_one_shot_iterator(rows().shuffle(250).batch(125)).get_next()
+        return features, tf.ensure_shape(tf.numpy_function(note, [y], tf.float32), [None])
+
+    run(input=shuffled, train_steps=9, checkpoint_every=3, keep_checkpoints=3)
+    assert len(set(firsts[:9:2])) > 3
+    assert saved_steps("run") == [3, 6, 9]
+
+
+def test_an_error_in_a_generator_shows_only_the_users_frames():
+    def batches():
+        yield 1 / 0
+
+    signature = ({"x": tf.TensorSpec([None, 3])}, tf.TensorSpec([None]))
+    with pytest.raises(DataError, match=r"(?s)yield 1 / 0.*ZeroDivisionError") as caught:
+        run(input=lambda: tf.data.Dataset.from_generator(batches, output_signature=signature))
+    assert "tensorflow" not in str(caught.value)

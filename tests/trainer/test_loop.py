@@ -169,7 +169,8 @@ def test_a_nan_loss_names_its_step_and_keeps_the_last_good_checkpoint():
 def test_nan_weights_behind_a_finite_loss_are_never_saved():
     with pytest.raises(ModelError, match="weights became NaN or infinite at step 1"):
         run(params={"rate": 3e38}, train_steps=1)
-    assert not Path("run").exists()
+    assert saved_steps("run") == []
+    assert list(Path("run").glob("events.*"))
 
 
 def test_a_train_op_that_never_advances_the_step_is_refused():

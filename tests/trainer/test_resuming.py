@@ -2,13 +2,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from estimator_base import TryAgainLater
 from estimator_base.folders import locked
 from input_fns import Arrays
 from model_fns import ModelError
-from tests.support import line, plane, points_of, regress, run, saved_steps, snapshot, v1
+from tests.support import line, plane, points, points_of, regress, run, saved_steps, snapshot, v1
 from trainer import ConfigError, evaluate_run, export_run, run_experiment
 
 MLP = {"model": "mnist_mlp", "model_dir": "run", "train_steps": 5, "params": "hidden_units=[8,8]"}
@@ -65,22 +66,26 @@ def test_changed_data_or_code_is_noticed():
         return lambda features, labels, mode: regress(scale * plane(features["x"]), labels, mode)
 
     def data():
-        return Arrays({"x": x}, y)
+        return Arrays({"x": x}, np.load("y.npy"))
 
+    np.save("y.npy", y)
     run(input=data, model=make_model(1))
     with pytest.raises(ConfigError, match="the code has changed"):
         run(input=data, model=make_model(2))
-    y[0] += 1
+    np.save("y.npy", y + 1)
     with pytest.raises(ConfigError, match="the data has changed"):
         run(input=data, model=make_model(1))
 
 
 def test_changed_files_behind_a_dataset_are_noticed():
+    def reader(params):
+        return points("train", {"batch_size": len(params["data"])})
+
     Path("rows.txt").write_text("1")
-    run(data="rows.txt")
+    run(input=reader, data="rows.txt")
     Path("rows.txt").write_text("2")
     with pytest.raises(ConfigError, match="the data has changed"):
-        run(data="rows.txt")
+        run(input=reader, data="rows.txt")
 
 
 def test_settings_may_change_for_further_steps_and_both_are_recorded(capsys):

@@ -82,7 +82,10 @@ def check_while_running(spec: Spec, features: dict[str, Any], labels: Any) -> tu
 def _describe(plugin: InputPlugin, what: str, tensor: Any, declared: Feature | None) -> Feature:
     start = f"The input {plugin.name!r} gives {what}"
     if not isinstance(tensor, tf.Tensor | tf.TensorSpec):
-        raise DataError(f"{start} as {type(tensor).__name__}. Give a dense tensor.")
+        raise DataError(
+            f"{start} as {type(tensor).__name__}. Give a dense tensor, or for NumPy data "
+            "return input_fns.Arrays(features, labels)."
+        )
     if tensor.shape.rank is None:
         if not declared:
             raise DataError(f"{start} with no known shape. Declare it in features=.")

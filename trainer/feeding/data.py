@@ -61,6 +61,12 @@ def open_data(
         )
     if to_train:
         plugins.check_param_names(params_read)
+    for flag in ("data", "eval_data") if to_train else ("eval_data",):
+        if params[flag] and flag not in params_read:
+            raise ConfigError(
+                f"The input {plugins.input.name!r} would ignore --{flag}. Make it read "
+                f'params["{flag}"], or leave the flag out.'
+            )
 
     source = "the run's spec" if spec else "the training data"
     if spec is None:

@@ -34,7 +34,7 @@ class GraphFeed:
         self,
         plugin: InputPlugin,
         mode: str,
-        call: Callable[[], Any],
+        call: Callable[[int], Any],
         first_result: Any,
         params: dict[str, Any],
     ) -> None:
@@ -66,7 +66,7 @@ class GraphFeed:
         return int(self._steps)
 
     def fingerprint(self) -> str | None:
-        if not self._paths or any("://" in path for path in self._paths):
+        if not self._paths:
             return None
         try:
             return files_fingerprint(list_files(self._paths))
@@ -83,7 +83,9 @@ class GraphFeed:
     def endless(self, start_step: int) -> Batches:
         # A resumed run goes on from its place in the pass, where the pass has a known length.
         done = start_step % int(self._steps) if self._steps and self._steps < math.inf else 0
-        return self._batches(lambda dataset: dataset.repeat().skip(done))
+        # Any other starts again, and must then not repeat the order of its shuffle.
+        reseed = 0 if self._steps and self._steps < math.inf else start_step
+        return self._batches(lambda dataset: dataset.repeat().skip(done), reseed)
 
     def one_pass(self) -> Batches:
         return self._batches(lambda dataset: dataset)
@@ -91,11 +93,11 @@ class GraphFeed:
     def sample(self, rows: int) -> Batches:
         return self.one_pass()
 
-    def _batches(self, shape: _Shaping) -> Batches:
+    def _batches(self, shape: _Shaping, reseed: int = 0) -> Batches:
         starter = _Starter()
 
         def input_fn() -> tuple[Any, Any]:
-            batch = self._call()
+            batch = self._call(reseed)
             if isinstance(batch, tf.data.Dataset):
                 iterator = tf.compat.v1.data.make_initializable_iterator(_prefetched(shape(batch)))
                 starter.initializers = [iterator.initializer]

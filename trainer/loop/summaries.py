@@ -33,13 +33,12 @@ class Summaries:
 
 @contextlib.contextmanager
 def event_files(folder: Path) -> Iterator[None]:
-    """Keeps earlier events safe, and closes the writers that Estimator would cache for good."""
-    # A new file is named after the current second, and would replace one from the same second.
-    name = f"events.out.tfevents.{int(time.time())}"
-    for file in (*folder.glob(f"{name}.*"), *folder.glob(f"eval*/{name}.*")):
-        if ".-" not in file.name:
-            file.rename(file.with_name(f"{name}.-{time.time_ns()}"))
+    """Closes the writers that Estimator would cache for good, each with a thread and a file."""
     try:
         yield
     finally:
         _summary.FileWriterCache.clear()
+        # A file is named after the second it was made in, so a quick next call would replace it.
+        name = f"events.out.tfevents.{int(time.time())}"
+        for file in (*folder.glob(f"{name}.[!-]*"), *folder.glob(f"eval*/{name}.[!-]*")):
+            file.rename(file.with_name(f"{name}.-{time.time_ns()}"))

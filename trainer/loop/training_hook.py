@@ -71,7 +71,7 @@ class TrainingHook(tf.estimator.SessionRunHook):
         self._step = int(session.run(tf.compat.v1.train.get_global_step(session.graph)))
         self._saved_step, self._saved_at = self._step, time.monotonic()
         self._report_at, self._runs_without_a_step = 0.0, 0
-        self._summaries = Summaries(self._checkpoints.folder, session.graph, self._step)
+        self._summaries: Summaries | None = None
         self._run_step = None
         if not (self._spec.training_hooks or self._spec.training_chief_hooks):
             fetches = [self._spec.loss.name, self._step_after.name]
@@ -88,6 +88,9 @@ class TrainingHook(tf.estimator.SessionRunHook):
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         results = run_values.results
+        if not self._summaries:  # Only now, so that a run that cannot start leaves no file.
+            graph = run_context.session.graph
+            self._summaries = Summaries(self._checkpoints.folder, graph, self._step)
         self._note_step(results["loss"], int(results["step"]))
         if self._step >= self._summary_step:
             self._summaries.write(results.get("summary"), self._step)
@@ -108,7 +111,10 @@ class TrainingHook(tf.estimator.SessionRunHook):
         if self._step > self._saved_step:
             self._report()
             is_due = self._eval_step <= self._step < self._schedule.last_step
+            is_interim = self.input_ran_out and self._step < self._save_step
             self._save(session, evaluate=is_due and not self._stop.made)
+            if is_interim:
+                self._checkpoints.replace_with_next()
 
     def _note_step(self, loss: Any, step: int) -> None:
         if not math.isfinite(loss):
@@ -150,7 +156,9 @@ class TrainingHook(tf.estimator.SessionRunHook):
         self._plan_from(self._step)
 
     def _diverged(self, what: str) -> ModelError:
-        kept = f" The checkpoint of step {self._saved_step:,} is kept." if self._saved_step else ""
+        kept = f" The checkpoint of step {self._saved_step:,} is kept."
+        if not self._saved_step:
+            kept = " No checkpoint was due yet; --checkpoint_every=N saves sooner."
         return ModelError(f"{what}. Lower the learning rate, or look for NaN in the data.{kept}")
 
 

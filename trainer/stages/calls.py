@@ -52,6 +52,7 @@ def evaluate(config: Config) -> Result:
 def export(config: Config) -> Result:
     with claimed_folder(config.model_dir, "") as folder, event_files(folder):
         experiment, record = _reopen(config, folder)
+        record.metrics_of = None  # The code may have changed in ways that no hash sees.
         score_into(record, experiment)
         return publish(experiment, record, even_if_published=True)
 

@@ -1,0 +1,64 @@
+"""Chooses, makes and locks a run's folder."""
+
+import contextlib
+import itertools
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from estimator_base.errors import ConfigError
+from estimator_base.folders import locked, writable_folder
+from trainer.config import PathLike
+from trainer.runs.record import FILE_NAME
+
+
+@contextlib.contextmanager
+def claimed_folder(model_dir: PathLike | None, model: str) -> Iterator[Path]:
+    """Holds the folder's lock. One made for a run that fails before its first step is removed."""
+    model_runs = Path("runs", re.sub(r"[^\w.-]+", "_", model))
+    place = writable_folder(model_dir or model_runs, "model_dir")
+    made = [folder for folder in (place, *place.parents) if not folder.exists()]
+    with contextlib.ExitStack() as stack:
+        try:
+            place.mkdir(parents=True, exist_ok=True)
+            folder = place if model_dir else _new_folder_in(place)
+            is_new = folder != place or bool(made)
+            _check_is_ours(folder)
+            stack.enter_context(locked(folder))
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot write to {place}: {error.strerror}. Use another --model_dir."
+            ) from None
+        try:
+            yield folder
+        except BaseException:
+            if is_new and not _has_checkpoints(folder) and not any(folder.glob("events.*")):
+                shutil.rmtree(folder, ignore_errors=True)
+                for parent in made:
+                    with contextlib.suppress(OSError):  # Another run may have put something there.
+                        parent.rmdir()
+            raise
+
+
+def _new_folder_in(parent: Path) -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in itertools.count(1):
+        folder = parent / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def _has_checkpoints(folder: Path) -> bool:
+    return (folder / "checkpoint").exists() or any(folder.glob("model.ckpt-*"))
+
+
+def _check_is_ours(folder: Path) -> None:
+    if _has_checkpoints(folder) and not (folder / FILE_NAME).exists():
+        raise ConfigError(
+            f"{folder} holds checkpoints but no {FILE_NAME}, so their model is not known. "
+            "Use a new --model_dir."
+        )

@@ -1,0 +1,68 @@
+"""`run.json`, the record of a run."""
+
+import dataclasses
+import importlib.metadata
+import json
+import platform
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator_base.errors import ConfigError
+from estimator_base.files import read_versioned_json, write_versioned_json
+
+FORMAT_VERSION = 1
+FILE_NAME = "run.json"
+# Marks a param that JSON cannot hold. Only its repr is recorded, to notice a change.
+PYTHON_OBJECT = "python_object"
+_LIBRARIES = ("estimator-trainer", "tensorflow", "tensorflow-estimator", "tf-keras", "numpy")
+
+
+@dataclasses.dataclass(kw_only=True)
+class Record:
+    # Resolved, so that no later change of a default changes their meaning.
+    settings: dict[str, Any]
+    spec: dict[str, Any]
+    # Hashes of "code" and "data". The latter is None where the input's data cannot be seen.
+    fingerprints: dict[str, str | None]
+    libraries: dict[str, str] = dataclasses.field(default_factory=lambda: _library_versions())
+    global_step: int = 0
+    # The step at which one of the model's own hooks ended the training, if one did.
+    stopped_at: int | None = None
+    # The last evaluation's, and a hash of the weights, code and data that went into it.
+    metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
+    metrics_of: str | None = None
+    # Each evaluation's metrics, with its "step".
+    history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    # What a continued run was trained with before, each with its "until_step".
+    earlier_settings: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+    def write(self, model_dir: Path) -> None:
+        write_versioned_json(model_dir / FILE_NAME, dataclasses.asdict(self), FORMAT_VERSION)
+
+
+def read_record(model_dir: Path) -> Record | None:
+    path = model_dir / FILE_NAME
+    if not path.exists():
+        return None
+    try:
+        return Record(**read_versioned_json(path, FORMAT_VERSION, ConfigError))
+    except TypeError as error:
+        raise ConfigError(f"{path} is damaged ({error}). Restore it.") from None
+
+
+def recordable(value: Any) -> Any:
+    """Returns a value as it will be read back from the record."""
+
+    def fallback(item: object) -> object:
+        if isinstance(item, np.generic | np.ndarray):
+            return item.tolist()
+        return str(item) if isinstance(item, Path) else {PYTHON_OBJECT: repr(item)}
+
+    return json.loads(json.dumps(value, default=fallback))
+
+
+def _library_versions() -> dict[str, str]:
+    installed = (d for name in _LIBRARIES for d in importlib.metadata.distributions(name=name))
+    return {"python": platform.python_version()} | {each.name: each.version for each in installed}

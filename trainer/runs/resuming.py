@@ -1,0 +1,121 @@
+"""What a later call may do with a folder that already holds a run."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from estimator_base.errors import ConfigError, listing
+from estimator_base.folders import writable_folder
+from estimator_base.plugins.loading import is_file_source
+from trainer.config import Config, EvaluateConfig, given_settings
+from trainer.runs.record import PYTHON_OBJECT, Record, read_record, recordable
+
+# The settings that shape the weights. The data and the code do too, by their fingerprints.
+_SHAPING = ("input", "batch_size", "seed")
+
+
+def recorded_config(given: EvaluateConfig) -> Config:
+    """Returns the settings of the run in `given.model_dir`, under those that were given."""
+    if not given.model_dir:
+        raise ConfigError("Name the run's folder with --model_dir.")
+    folder = writable_folder(given.model_dir, "model_dir")
+    if not (record := read_record(folder)):
+        raise ConfigError(
+            f"{folder} holds no run, so there is no checkpoint to use. Check the path, or train "
+            "there with --model=NAME."
+        )
+    overrides = given_settings(given)
+    export_dir = folder / record.settings["export_dir"]
+    settings: dict[str, Any] = {**record.settings, "export_dir": export_dir, **overrides}
+    settings["model_dir"] = folder
+    settings["params"] = record.settings["params"] | overrides.get("params", {})
+    if "epochs" in overrides:
+        settings["train_steps"] = overrides.get("train_steps")
+    if "plugins" not in overrides:
+        # A file that has moved matters only if a plugin is then not found, which says so.
+        sources = record.settings["plugins"]
+        settings["plugins"] = [s for s in sources if not is_file_source(s) or os.path.exists(s)]
+    for name in ("model", "input", "eval_input"):
+        if name not in overrides and (settings[name] or "").startswith("__main__:"):
+            raise ConfigError(
+                f"This run's {name} was a function of a script or notebook. Pass it as {name}=."
+            )
+    for name, value in settings["params"].items():
+        if _is_python_object(value):
+            raise ConfigError(f"The param {name} was a Python object. Pass it again in params=.")
+    return Config(**settings)
+
+
+def changes(earlier: Record, now: Record) -> list[str]:
+    """Describes each difference that would have led to other weights."""
+
+    def shaping(record: Record) -> dict[str, Any]:
+        params = record.settings["params"]
+        return params | {f"--{name}": record.settings[name] for name in _SHAPING}
+
+    before, after = shaping(earlier), shaping(now)
+    found = [
+        f"{name} was {before.get(name)!r} and is now {after.get(name)!r}"
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+    ]
+    return found + [
+        f"the {kind} has changed"
+        for kind in ("data", "code")
+        if earlier.fingerprints[kind] != now.fingerprints[kind]
+    ]
+
+
+def check_same_model(earlier: Record, model: str, folder: Path) -> None:
+    if earlier.settings["model"] != model:
+        raise ConfigError(
+            f"{folder} holds a run of the model {earlier.settings['model']}, not {model}. "
+            "Use a new --model_dir."
+        )
+
+
+def check_same_params(earlier: Record, params: dict[str, Any]) -> None:
+    """Other params would make another model of the same weights."""
+    for name, value in recordable(params).items():
+        trained = earlier.settings["params"].get(name, value)
+        if value != trained and not _is_python_object(trained):
+            raise ConfigError(
+                f"These weights were trained with {name}={trained!r}, not {value!r}. "
+                "Leave that param out, or train anew."
+            )
+
+
+def continued(earlier: Record, now: Record, step: int, folder: Path) -> tuple[Record, list[str]]:
+    """Returns the record of a run that goes on from `step`, and what has changed for it.
+
+    Settings may change only where there are steps left to train with them.
+    """
+    changed, last_step = changes(earlier, now), now.settings["train_steps"]
+    if step > last_step:
+        raise ConfigError(
+            f"{folder} is already at step {step:,}, past the {last_step:,} asked for. "
+            "Raise --train_steps, or use a new --model_dir."
+        )
+    stays_stopped = earlier.stopped_at == step and last_step == earlier.settings["train_steps"]
+    if changed and (step == last_step or stays_stopped):
+        raise ConfigError(
+            f"{folder} holds a finished run, and since then {listing(changed)}. Use a new "
+            f"--model_dir, or raise --train_steps above {last_step:,} to go on from its weights."
+        )
+    until_now = [{"until_step": step, **earlier.settings}] if changed else []
+    record = dataclasses.replace(
+        earlier,
+        settings=now.settings,
+        fingerprints=now.fingerprints,
+        libraries=earlier.libraries if step == last_step else now.libraries,
+        global_step=step,
+        stopped_at=step if stays_stopped else None,
+        earlier_settings=earlier.earlier_settings + until_now,
+    )
+    return record, changed
+
+
+def _is_python_object(recorded: Any) -> bool:
+    return f'"{PYTHON_OBJECT}"' in json.dumps(recorded, default=str)
