@@ -25,7 +25,11 @@ def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
 class Progress:
     """A live bar on a terminal or in a notebook; in a log, a plain line now and then."""
 
-    def __init__(self, title: str, *, unit: str, total: int | None, done: int = 0) -> None:
+    def __init__(
+        self, title: str, *, unit: str, total: int | None, done: int = 0, only_if_slow: bool = False
+    ) -> None:
+        """With `only_if_slow`, a job that ends before its first line is due leaves none."""
+        self._only_if_slow = only_if_slow
         self._title, self._unit, self._total = title, unit, total
         self._first = self._done = self._logged = done
         self._detail = ""
@@ -48,7 +52,7 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if self._bar is not None:
             self._bar.close()
-        if self._done != self._logged:
+        if self._done != self._logged and not (self._only_if_slow and self._logged == self._first):
             self._log()
 
     def _log(self) -> None:

@@ -2,7 +2,8 @@
 
 from estimator_base.errors import DataError
 from input_fns.arrays import Arrays
+from input_fns.chunks import Chunks
 from input_fns.features import Feature, Spec
 from input_fns.registry import register_input
 
-__all__ = ["Arrays", "DataError", "Feature", "Spec", "register_input"]
+__all__ = ["Arrays", "Chunks", "DataError", "Feature", "Spec", "register_input"]

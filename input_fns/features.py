@@ -1,10 +1,14 @@
 """What one row of data holds."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from estimator_base.errors import DataError, suggest
+from input_fns.dates import DATE_ORDERS
 
 DTYPES = (
     "bool",
@@ -12,6 +16,8 @@ DTYPES = (
     *("float16", "float32", "float64"),
     "string",
 )
+KINDS = ("number", "category", "text", "date", "image", "key", "weight")
+UNITS = ("words", "characters")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +30,19 @@ class Feature:
         default: The value of each element when a `tf.train.Example` lacks the feature, and the
             padding of a feature whose size varies.
         classes: For a label of class ids, how many there are. Other ids are refused.
+        kind: What `model_fns.preprocess` makes of it: one of KINDS. By default a string is a
+            category and anything else a number. A key or a weight is not learned from.
+        vocabulary: The known categories, class names or tokens.
+        hash_buckets: How many ids its values share, where it has no vocabulary.
+        mean, deviation: What a number is standardised by: one value, or one for each element.
+        boundaries: Where a number is cut into buckets.
+        has_missing: Whether training saw missing numbers, and so could learn what they mean.
+        length: How many tokens or list items are used. Later ones are ignored.
+        unit: What the vocabulary of a text lists: "words" or "characters".
+        date_order: "ymd", "dmy" or "mdy". A date with the year first is always understood.
+        image_shape: An image's height, width and channels.
+        pixel_range: The values of black and white, if the image can be sent as JPEG or PNG.
+        is_encoded: Whether an Example holds the image as JPEG or PNG, rather than as pixels.
     """
 
     dtype: str
@@ -31,6 +50,19 @@ class Feature:
     _: dataclasses.KW_ONLY
     default: bool | int | float | str | None = None
     classes: int | None = None
+    kind: str | None = None
+    vocabulary: Sequence[str] | None = None
+    hash_buckets: int | None = None
+    mean: float | Sequence[float] | None = None
+    deviation: float | Sequence[float] | None = None
+    boundaries: Sequence[float] | None = None
+    has_missing: bool | None = None
+    length: int | None = None
+    unit: str | None = None
+    date_order: str | None = None
+    image_shape: Sequence[int] | None = None
+    pixel_range: Sequence[float] | None = None
+    is_encoded: bool | None = None
 
     def __post_init__(self) -> None:
         dtype = str(getattr(self.dtype, "name", getattr(self.dtype, "__name__", self.dtype)))
@@ -46,7 +78,39 @@ class Feature:
         if self.default is not None and isinstance(self.default, str) != (dtype == "string"):
             raise DataError(f"The default {self.default!r} does not suit the dtype {dtype}.")
         object.__setattr__(self, "dtype", dtype)
-        object.__setattr__(self, "shape", tuple(self.shape))
+        for field in dataclasses.fields(self):
+            if isinstance(value := getattr(self, field.name), list):
+                object.__setattr__(self, field.name, tuple(value))
+        self._check_preprocessing()
+
+    def _check_preprocessing(self) -> None:
+        for name, choices in {"kind": KINDS, "unit": UNITS, "date_order": DATE_ORDERS}.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise DataError(f"There is no {name} {value!r}. {suggest(str(value), choices)}")
+        for name in ("classes", "hash_buckets", "length"):
+            if (value := getattr(self, name)) is not None and not (
+                type(value) is int and value > 0
+            ):
+                raise DataError(f"{name} must be a whole number from 1 up; got {value!r}.")
+        for name in ("mean", "deviation", "boundaries", "image_shape", "pixel_range"):
+            values = np.asarray(() if getattr(self, name) is None else getattr(self, name))
+            is_usable = values.dtype.kind in "iuf" and np.isfinite(values).all()
+            if not is_usable or (name == "deviation" and (values <= 0).any()):
+                raise DataError(f"{name} cannot be {getattr(self, name)!r}. Give finite numbers.")
+        words = self.vocabulary or ()
+        if isinstance(words, str) or len({w for w in words if isinstance(w, str)}) != len(words):
+            raise DataError("A vocabulary must be a list of different texts.")
+
+    @property
+    def used_as(self) -> str:
+        return self.kind or ("category" if self.dtype == "string" else "number")
+
+    @property
+    def missing(self) -> bool | int | float | str | None:
+        """What stands for a missing value, or None if the feature cannot be left out."""
+        if self.default is not None or self.kind in (None, "image"):
+            return self.default
+        return "" if self.dtype == "string" else math.nan if "float" in self.dtype else 0
 
     @property
     def batch_shape(self) -> list[int | None]:
@@ -78,6 +142,8 @@ class Spec:
 
     features: Mapping[str, Feature]
     label: Feature | None = None
+    # The column that the label is read from.
+    label_name: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, Mapping) or not all(
@@ -89,6 +155,9 @@ class Spec:
                 f"got {self.features!r}."
             )
 
+    def of_kind(self, *kinds: str) -> dict[str, Feature]:
+        return {name: each for name, each in self.features.items() if each.used_as in kinds}
+
     def __deepcopy__(self, memo: object) -> Self:
         return self  # Estimator copies its params for every call, and a spec never changes.
 
@@ -96,12 +165,14 @@ class Spec:
         return {
             "features": {name: feature.to_json() for name, feature in self.features.items()},
             "label": self.label and self.label.to_json(),
+            "label_name": self.label_name,
         }
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         features = {name: Feature(**fields) for name, fields in content["features"].items()}
-        return cls(features, content["label"] and Feature(**content["label"]))
+        label = content["label"] and Feature(**content["label"])
+        return cls(features, label, content["label_name"])
 
 
 def describe_tensor(dtype: str, shape: Sequence[int | None] | None) -> str:

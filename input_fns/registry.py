@@ -14,7 +14,7 @@ class InputPlugin(Plugin):
     label: Feature | None = None
 
 
-INPUTS = Registry("input", InputPlugin, built_ins="input_fns.mnist.inputs")
+INPUTS = Registry("input", InputPlugin, built_ins="input_fns.built_in")
 
 
 def register_input(
@@ -26,7 +26,8 @@ def register_input(
 ) -> Callable[[Function], Function]:
     """Registers an input_fn, which may take `mode`, `params` and `config`.
 
-    It returns one pass of `(features, labels)` batched by `params["batch_size"]`, or `Arrays`.
+    It returns one pass of `(features, labels)` batched by `params["batch_size"]`, or
+    `Arrays` or `Chunks`.
 
     Args:
         name: What `--input` calls it.

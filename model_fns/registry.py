@@ -6,15 +6,17 @@ from typing import Any, TypeAlias
 
 from estimator_base.plugins.registry import Function, Plugin, PluginRef, Registry
 
-# A number of steps, or a function from the steps in one pass over the data to that number.
-Steps: TypeAlias = int | Callable[[int], int]
+# A number, or a function that gives it from the size of the training data.
+Rule: TypeAlias = int | Callable[[int], int]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelPlugin(Plugin):
     is_factory: bool = False
     input: PluginRef | None = None
-    train_steps: Steps | None = None
+    label: str | None = None
+    batch_size: Rule | None = None
+    train_steps: Rule | None = None
 
 
 MODELS = Registry("model", ModelPlugin, built_ins="model_fns.built_in")
@@ -25,19 +27,31 @@ def register_model(
     *,
     input: PluginRef | None = None,
     params: Mapping[str, Any] | None = None,
-    train_steps: Steps | None = None,
+    label: str | None = None,
+    batch_size: Rule | None = None,
+    train_steps: Rule | None = None,
 ) -> Callable[[Function], Function]:
     """Registers a model_fn, which takes `features` and any of `labels`, `mode`, `params`, `config`.
 
     Args:
         name: What `--model` calls it.
-        input: The input to use when `--input` names none.
+        input: The input to use when `--input` names none. By default, the files in `--data`.
         params: The names and defaults of its params, which also give their types. Without them
-            it accepts any. A `batch_size` here is the default of `--batch_size`.
+            it accepts any.
+        label: The kind of label that it needs, if it cannot take any: "number", "category" or
+            "text". The built-in readers then read the label as that.
+        batch_size: The default of `--batch_size`: a number, or a function of the training rows.
         train_steps: How long to train without `--train_steps` or `--epochs`: a number, or a
             function of the steps in one epoch.
     """
-    return MODELS.decorator(name, input=input, params=params, train_steps=train_steps)
+    return MODELS.decorator(
+        name,
+        input=input,
+        params=params,
+        label=label,
+        batch_size=batch_size,
+        train_steps=train_steps,
+    )
 
 
 def register_estimator(
@@ -45,12 +59,20 @@ def register_estimator(
     *,
     input: PluginRef | None = None,
     params: Mapping[str, Any] | None = None,
-    train_steps: Steps | None = None,
+    label: str | None = None,
+    batch_size: Rule | None = None,
+    train_steps: Rule | None = None,
 ) -> Callable[[Function], Function]:
     """Registers a factory `(config, params) -> Estimator`, such as one for a canned Estimator.
 
     The arguments are those of `register_model`.
     """
     return MODELS.decorator(
-        name, input=input, params=params, train_steps=train_steps, is_factory=True
+        name,
+        input=input,
+        params=params,
+        label=label,
+        batch_size=batch_size,
+        train_steps=train_steps,
+        is_factory=True,
     )

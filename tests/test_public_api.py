@@ -8,8 +8,8 @@ from tests.support import python
 
 PUBLIC = {
     "estimator_base": "EstimatorTrainerError TryAgainLater enable_estimator",
-    "input_fns": "Arrays DataError Feature Spec register_input",
-    "model_fns": "ModelError register_estimator register_model",
+    "input_fns": "Arrays Chunks DataError Feature Spec register_input",
+    "model_fns": "ModelError Preprocessed preprocess register_estimator register_model",
     "export": "ExportError Predictor load_predictor register_receiver show",
     "trainer": "ConfigError Result evaluate_run export_run list_plugins run_experiment",
 }

@@ -1,8 +1,10 @@
 """Every setting of the trainer, declared once for flags, keywords and help."""
 
 import dataclasses
+import json
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from estimator_base.cli.settings import Settings, setting, text, texts, whole_number
@@ -13,6 +15,8 @@ from estimator_base.plugins.registry import PluginRef
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
+# Paths; or in Python a pandas DataFrame or a dict of arrays.
+Data: TypeAlias = Paths | Any
 
 DEFAULT_BATCH_SIZE = 100
 DEFAULT_TRAIN_STEPS = 1000
@@ -31,10 +35,28 @@ def _absolute(path: str) -> str:
     return path if "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
-def _paths(value: Any) -> tuple[str, ...]:
+def _data(value: Any) -> tuple[Any, ...]:
+    """Returns absolute paths, or a table in memory as the only item."""
+    first = value[0] if isinstance(value, tuple) and len(value) == 1 else value
+    if hasattr(first, "keys"):
+        return (first,)
+    if hasattr(value, "shape"):
+        raise ValueError('paths, a DataFrame, or arrays by name such as {"x": x, "label": y}')
     # An existing path is taken whole, even with a comma in it.
     is_one = isinstance(value, str) and os.path.exists(value)
     return tuple(map(_absolute, [value] if is_one else texts(value)))
+
+
+def _json_object(value: Any) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return {
+            name: getattr(item, "to_json", lambda item=item: item)() for name, item in value.items()
+        }
+    try:
+        is_inline = text(value).lstrip().startswith("{")
+        return dict(json.loads(value if is_inline else Path(value).read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"a JSON object, or a file that holds one ({error})") from None
 
 
 def _sources(value: Any) -> tuple[str, ...]:
@@ -70,9 +92,10 @@ class EvaluateConfig(PluginConfig):
     eval_input: PluginRef | None = setting(
         None, _plugin, "Data", "The input to evaluate on. Default: --input, in eval mode.", "NAME"
     )
-    data: Paths = setting((), _paths, "Data", "Files, folders or globs to train on.", "PATHS")
-    eval_data: Paths = setting(
-        (), _paths, "Data", "Files, folders or globs to evaluate on.", "PATHS"
+    data: Data = setting((), _data, "Data", "Files, folders or globs to train on.", "PATHS")
+    eval_data: Data = setting((), _data, "Data", "Files, folders or globs to evaluate on.", "PATHS")
+    columns: str | Sequence[str] = setting(
+        (), texts, "Data", "The names of the columns of a file that has no header.", "A,B"
     )
     batch_size: int | None = setting(
         None, _count, "Data", f"Rows a step. Default: the model's, or {DEFAULT_BATCH_SIZE}.", "N"
@@ -108,6 +131,29 @@ class ExportConfig(EvaluateConfig):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config(ExportConfig):
+    label: str | None = setting(
+        None,
+        text,
+        "Columns",
+        "The column to predict. Default: one named label, target, class or y.",
+        "NAME",
+    )
+    exclude: str | Sequence[str] = setting((), texts, "Columns", "Columns to leave out.", "A,B")
+    weight: str | None = setting(None, text, "Columns", "A column that weights each row.", "NAME")
+    key: str | None = setting(
+        None,
+        text,
+        "Columns",
+        "A column to pass through to the predictions, not to learn from.",
+        "NAME",
+    )
+    feature_spec: PathLike | Mapping[str, Any] | None = setting(
+        None,
+        _json_object,
+        "Columns",
+        'Overrides what is inferred: a JSON file, or JSON such as {"zip": "category"}.',
+        "FILE",
+    )
     train_steps: int | None = setting(
         None,
         _count,
@@ -144,6 +190,19 @@ class Config(ExportConfig):
         super().__post_init__()
         if self.train_steps and self.epochs:
             raise ConfigError("--train_steps and --epochs both say how long to train. Give one.")
+
+
+# The settings that say how to read the data, which inputs get among their params.
+DATA_SETTINGS = (
+    "data",
+    "eval_data",
+    "columns",
+    "label",
+    "exclude",
+    "weight",
+    "key",
+    "feature_spec",
+)
 
 
 def given_settings(config: Settings) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
@@ -10,19 +11,20 @@ from estimator_base.errors import ConfigError
 from estimator_base.folders import writable_folder
 from export.building.exporter import try_serving_graph
 from input_fns import Spec
-from trainer.config import DEFAULT_TRAIN_STEPS, Config
+from trainer.config import DATA_SETTINGS, DEFAULT_TRAIN_STEPS, Config
 from trainer.feeding.data import open_data
 from trainer.loop.evaluation import check_evaluable
 from trainer.loop.threads import session_config
 from trainer.model import Model
 from trainer.plugins import Plugins
 from trainer.runs.checkpoints import Checkpoints
-from trainer.runs.record import Record, read_record, recordable
-from trainer.runs.resuming import check_same_model
+from trainer.runs.record import PYTHON_OBJECT, Record, read_record, recordable
+from trainer.runs.resuming import check_same_columns, check_same_model
 
 _MODES = tf.estimator.ModeKeys
 _RECORDED_AS_GIVEN = (
-    *("data", "eval_data", "eval_steps", "eval_every", "checkpoint_every", "keep_checkpoints"),
+    *DATA_SETTINGS,
+    *("eval_steps", "eval_every", "checkpoint_every", "keep_checkpoints"),
     *("summary_every", "random_outputs", "threads"),
 )
 
@@ -41,16 +43,11 @@ class Experiment:
         self.earlier = read_record(folder) if self.checkpoints.latest() else None
         if self.earlier:
             check_same_model(self.earlier, plugins.model.name, folder)
+            check_same_columns(self.earlier, config, folder)
         elif not to_train:
             raise ConfigError(f"{folder} has no checkpoint yet. Train there first.")
 
         self.seed = config.seed or 0
-        params = plugins.params | {
-            "batch_size": plugins.batch_size,
-            "seed": self.seed,
-            "data": config.data,
-            "eval_data": config.eval_data,
-        }
         run_config = tf.estimator.RunConfig(
             model_dir=str(folder),
             tf_random_seed=self.seed,
@@ -60,29 +57,34 @@ class Experiment:
             log_step_count_steps=None,
         )
         spec = Spec.from_json(self.earlier.spec) if self.earlier else None
-        self.data = open_data(plugins, params, run_config, spec=spec, to_train=to_train)
+        self.data = open_data(plugins, config, run_config, spec=spec, to_train=to_train)
         if self.data.eval:
             check_evaluable(self.data.eval, config.eval_steps)
         self.train_steps = config.train_steps or self._steps_to_train()
 
-        params |= {"train_steps": self.train_steps, "spec": self.data.spec}
+        params = plugins.params | {
+            "batch_size": self.data.batch_size,
+            "seed": self.seed,
+            "train_steps": self.train_steps,
+            "spec": self.data.spec,
+        }
         self.model = Model(plugins.model, params, run_config)
         self.notes = self.data.notes + self._try_graphs(self.model.estimator(run_config))
         threads = session_config(
-            self.model.built[_MODES.PREDICT].graph, plugins.batch_size, config.threads
+            self.model.built[_MODES.PREDICT].graph, self.data.batch_size, config.threads
         )
         self.estimator = self.model.estimator(run_config.replace(session_config=threads))
 
     def new_record(self) -> Record:
         config, plugins = self.config, self.plugins
         is_inside = self.export_dir.is_relative_to(self.folder)
-        settings = {
+        settings: dict[str, Any] = {
             "model": plugins.model.name,
             "input": plugins.input.name,
             "eval_input": config.eval_input and plugins.eval_input and plugins.eval_input.name,
             "plugins": list(dict.fromkeys([*config.plugin_sources, *plugins.sources()])),
             "params": plugins.params,
-            "batch_size": plugins.batch_size,
+            "batch_size": self.data.batch_size,
             "seed": self.seed,
             "train_steps": self.train_steps,
             # Relative where it can be, so that the folder can move.
@@ -90,6 +92,9 @@ class Experiment:
             if is_inside
             else self.export_dir,
         } | {name: getattr(config, name) for name in _RECORDED_AS_GIVEN}
+        for name in ("data", "eval_data"):
+            if not all(isinstance(item, str) for item in settings[name]):
+                settings[name] = {PYTHON_OBJECT: "a table in memory"}
         fingerprints = {
             "code": plugins.code_fingerprint(),
             "data": self.data.train.fingerprint() if self.data.train else None,

@@ -32,6 +32,20 @@ def mode_name(mode: str) -> str:
     return "predict" if mode == tf.estimator.ModeKeys.PREDICT else mode
 
 
+def _with_keys(spec: tf.estimator.EstimatorSpec, keys: dict[str, tf.Tensor]) -> Any:
+    """Passes the keys through to the predictions, and to each output set that can hold them."""
+    if not keys:
+        return spec
+    predict = tf.estimator.export.PredictOutput
+    outputs = {
+        name: predict(keys | output.outputs) if isinstance(output, predict) else output
+        for name, output in spec.export_outputs.items()
+    }
+    return spec._replace(
+        predictions=keys | predict(spec.predictions).outputs, export_outputs=outputs
+    )
+
+
 class Model:
     def __init__(
         self, plugin: ModelPlugin, params: dict[str, Any], config: tf.estimator.RunConfig
@@ -60,7 +74,7 @@ class Model:
     def _model_fn(
         self, features: Any, labels: Any, mode: str, params: dict[str, Any], config: Any
     ) -> tf.estimator.EstimatorSpec:
-        rows = tf.shape(next(iter(features.values())))[0]
+        given = dict(features)
         with self._running_plugin(f"in {mode_name(mode)} mode"):
             if self._canned:
                 spec = self._canned.model_fn(features, labels, mode, config)
@@ -74,12 +88,19 @@ class Model:
                 f"The model {self.name!r} must return tf.estimator.EstimatorSpec(mode, ...) in "
                 f"{mode_name(mode)} mode; got {got}. For an Estimator use register_estimator."
             )
+        if spec.training_hooks or spec.training_chief_hooks or spec.evaluation_hooks:
+            tf.identity_n(
+                list(given.values())
+            )  # A feed loads only what is used; a hook may fetch any.
+        if mode == tf.estimator.ModeKeys.PREDICT:
+            spec = _with_keys(spec, {name: given[name] for name in params["spec"].of_kind("key")})
         graph = tf.compat.v1.get_default_graph()
         saver = spec.scaffold.saver or graph.get_collection(tf.compat.v1.GraphKeys.SAVERS)
         self.built[mode] = Built(graph, spec, has_own_saver=bool(saver))
         if mode == tf.estimator.ModeKeys.EVAL:
             # Estimator averages whatever the loss holds. One copy for each row makes a short last
             # batch count for less, and a hidden shape gets the copies past its check for a scalar.
+            rows = tf.shape(labels if tf.is_tensor(labels) else next(iter(given.values())))[0]
             copies = tf.compat.v1.placeholder_with_default(tf.fill([rows], spec.loss), None)
             spec = spec._replace(loss=copies)
         return spec

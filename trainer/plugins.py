@@ -10,11 +10,13 @@ from estimator_base.plugins.loading import load_plugins
 from estimator_base.plugins.params import resolve_params
 from estimator_base.plugins.user_code import is_users_file
 from export.receivers import RECEIVERS
+from input_fns.built_in import DEFAULT_INPUT
 from input_fns.registry import INPUTS, InputPlugin
-from model_fns.registry import MODELS, ModelPlugin
+from model_fns.registry import MODELS, ModelPlugin, Rule
 from trainer.config import DEFAULT_BATCH_SIZE, Config
 
-# Params that the trainer hands to every plugin. Each but the last comes from the flag of its name.
+# Params that the trainer always sets. It sets the other data settings only where no param of the
+# plugins' own has that name.
 SUPPLIED_PARAMS = ("batch_size", "seed", "train_steps", "data", "eval_data", "spec")
 
 
@@ -26,7 +28,7 @@ class Plugins:
     eval_input: InputPlugin | None
     # The declared defaults, under what the user gave.
     params: dict[str, Any]
-    batch_size: int
+    batch_size: Rule
 
     @classmethod
     def named_by(cls, config: Config) -> "Plugins":
@@ -34,10 +36,7 @@ class Plugins:
         if config.model is None:
             raise ConfigError(f"Name a model with --model. {suggest('', MODELS.all())}")
         model = MODELS.find(config.model)
-        if not (input_ref := config.input or model.input):
-            hint = suggest("", INPUTS.all())
-            raise ConfigError(f"The model {model.name} has no input. Name one with --input. {hint}")
-        input = INPUTS.find(input_ref)
+        input = INPUTS.find(config.input or model.input or DEFAULT_INPUT)
         eval_input = input if input.takes("mode") else None
         if config.eval_input:
             eval_input = INPUTS.find(config.eval_input)
@@ -48,7 +47,9 @@ class Plugins:
         defaults: dict[str, Any] = {}
         for plugin in filter(None, (eval_input, input, model)):
             defaults |= plugin.params or {}
-        batch_size = config.batch_size or defaults.get("batch_size", DEFAULT_BATCH_SIZE)
+        batch_size = (
+            config.batch_size or model.batch_size or defaults.get("batch_size", DEFAULT_BATCH_SIZE)
+        )
         defaults = {name: value for name, value in defaults.items() if name not in SUPPLIED_PARAMS}
         return cls(model, input, eval_input, resolve_params(given, defaults), batch_size)
 

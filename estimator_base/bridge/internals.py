@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.eager import context
 from tensorflow.python.util import deprecation, tf_export
 
 
@@ -32,6 +33,11 @@ def restore_what_estimator_imports() -> None:
 def no_deprecation_warnings() -> contextlib.AbstractContextManager[None]:
     """Mutes the warnings that Estimator's own modules set off while they are imported."""
     return deprecation.silence()
+
+
+def running_ops_at_once() -> contextlib.AbstractContextManager[None]:
+    """Runs ops eagerly from within an input_fn. `tf.init_scope` cannot leave a v1 graph."""
+    return context.eager_mode()
 
 
 def session_callable(

@@ -84,7 +84,9 @@ class Settings:
             try:
                 value = field.default if value is None else field.metadata["convert"](value)
             except ValueError as expected:
-                raise ConfigError(f"--{field.name} must be {expected}; got {value!r}.") from None
+                raise ConfigError(
+                    f"--{field.name} must be {expected}; got {value!r:.200}."
+                ) from None
             object.__setattr__(self, field.name, value)
 
 

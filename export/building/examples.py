@@ -7,6 +7,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from input_fns import Feature
+from input_fns.images import decode_images
 
 _LISTS = {tf.string: "bytes_list", tf.float32: "float_list", tf.int64: "int64_list"}
 
@@ -19,7 +20,12 @@ def fits_in_example(feature: Feature) -> bool:
 def parse_examples(serialized: tf.Tensor, features: Mapping[str, Feature]) -> dict[str, tf.Tensor]:
     parsers = {name: _parser(feature) for name, feature in features.items()}
     parsed = tf.io.parse_example(serialized, parsers)
-    return {name: tf.cast(parsed[name], feature.dtype) for name, feature in features.items()}
+    return {
+        name: decode_images(parsed[name], each)
+        if each.is_encoded
+        else tf.cast(parsed[name], each.dtype)
+        for name, each in features.items()
+    }
 
 
 def serialize_examples(batch: Mapping[str, NDArray[Any]]) -> list[bytes]:
@@ -38,7 +44,9 @@ def _stored_type(dtype: tf.DType) -> tf.DType:
 
 def _parser(feature: Feature) -> Any:
     stored = _stored_type(tf.as_dtype(feature.dtype))
-    default = feature.default
+    if feature.is_encoded:
+        return tf.io.FixedLenFeature([], tf.string)
+    default = feature.missing
     if default is not None and stored != tf.string:
         default = stored.as_numpy_dtype(default)
     if None in feature.shape:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from estimator_base.errors import ExportError, listing
@@ -11,6 +12,7 @@ from estimator_base.plugins.user_code import blame
 from export.building.examples import fits_in_example, parse_examples, serialize_examples
 from export.receivers import RECEIVERS, Encoder, ReceiverPlugin
 from input_fns import Feature, Spec
+from input_fns.images import decode_images, encode_images
 
 EXAMPLE = "example"
 
@@ -32,11 +34,20 @@ def build_forms(
         notes.append(f"No example form: an Example cannot hold the shape of {listing(unfit)}.")
     else:
         examples = tf.compat.v1.placeholder(tf.string, [None])
+        stored = {name: feature for name, feature in used.items() if feature.is_encoded}
+
+        def encode(batch: dict[str, Any]) -> dict[str, Any]:
+            rows = {name: batch[name] for name in used} | _as_png(batch, stored)
+            return {"examples": serialize_examples(rows)}
+
+        yield Form(EXAMPLE, {"examples": examples}, parse_examples(examples, used), encode)
+    if images := {name: feature for name, feature in used.items() if feature.pixel_range}:
+        files = {f"{name}_bytes": tf.compat.v1.placeholder(tf.string, [None]) for name in images}
         yield Form(
-            EXAMPLE,
-            {"examples": examples},
-            parse_examples(examples, used),
-            lambda batch: {"examples": serialize_examples({name: batch[name] for name in used})},
+            "image",
+            files,
+            {name: decode_images(files[f"{name}_bytes"], images[name]) for name in images},
+            lambda batch: {f"{name}_bytes": png for name, png in _as_png(batch, images).items()},
         )
     for plugin in RECEIVERS.all().values():
         with tf.Graph().as_default():  # So that one meant for another model leaves no ops in ours.
@@ -45,6 +56,10 @@ def build_forms(
             notes.append(f"No {plugin.name} form: this model has no {listing(sorted(foreign))}.")
         else:
             yield _checked(_registered_form(plugin, params), plugin, spec)
+
+
+def _as_png(batch: dict[str, Any], images: Mapping[str, Feature]) -> dict[str, Any]:
+    return {name: np.array(encode_images(batch[name], images[name]), object) for name in images}
 
 
 def _registered_form(plugin: ReceiverPlugin, params: dict[str, Any]) -> Form:

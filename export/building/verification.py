@@ -48,7 +48,9 @@ def predict_references(
         features = {name: _as_an_example_holds(tensor) for name, tensor in features.items()}
         model = estimator.model_fn(dict(features), None, mode, config)
         layout[:] = [features, {name: dict(s.tensors) for name, s in output_sets(model).items()}]
-        flat = {str(index): tensor for index, tensor in enumerate(tf.nest.flatten(layout))}
+        flat = {
+            str(index): tf.identity(tensor) for index, tensor in enumerate(tf.nest.flatten(layout))
+        }
         return model._replace(predictions=flat)
 
     batches = tf.estimator.Estimator(model_fn, config=estimator.config).predict(

@@ -1,5 +1,13 @@
 """The models that we ship. Importing this package registers them."""
 
-from model_fns.built_in import mnist_cnn, mnist_mlp, mnist_softmax
-
-__all__ = ["mnist_cnn", "mnist_mlp", "mnist_softmax"]
+from model_fns.built_in import (  # noqa: F401
+    canned_classifier,
+    image_classifier,
+    linear_models,
+    mnist_cnn,
+    mnist_mlp,
+    mnist_softmax,
+    seq2seq,
+    text_classifier,
+    wide_deep,
+)

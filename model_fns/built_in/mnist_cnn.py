@@ -2,9 +2,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from model_fns.parts.heads import classify
+from model_fns.parts.heads import classify_digits
 from model_fns.parts.layers import Layers
-from model_fns.parts.optimizers import epochs
+from model_fns.parts.schedules import epochs
 from model_fns.registry import register_model
 
 
@@ -26,5 +26,8 @@ def mnist_cnn(
 ) -> tf.estimator.EstimatorSpec:
     """A small convolutional network."""
     layers = Layers(mode, params)
-    shapes = layers.convolutions(tf.reshape(features["input_image"], [-1, 28, 28, 1]))
-    return classify(layers.dense("output", layers.hidden(shapes), 10), labels, mode, params)
+    images = tf.reshape(features["input_image"], [-1, 28, 28, 1])
+    logits = layers.dense(
+        "output", layers.hidden(layers.convolutions(images, params["filters"])), 10
+    )
+    return classify_digits(logits, features, labels, mode, params)

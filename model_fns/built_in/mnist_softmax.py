@@ -2,9 +2,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from model_fns.parts.heads import classify
+from model_fns.parts.heads import classify_digits
 from model_fns.parts.layers import Layers
-from model_fns.parts.optimizers import epochs
+from model_fns.parts.schedules import epochs
 from model_fns.registry import register_model
 
 
@@ -19,4 +19,4 @@ def mnist_softmax(
 ) -> tf.estimator.EstimatorSpec:
     """Softmax regression on the pixels."""
     logits = Layers(mode, params).dense("output", features["input_image"], 10)
-    return classify(logits, labels, mode, params)
+    return classify_digits(logits, features, labels, mode, params)

@@ -47,9 +47,9 @@ class Layers:
             x = self.dropout(name, self.dense(name, x, units, tf.nn.relu))
         return x
 
-    def convolutions(self, images: tf.Tensor) -> tf.Tensor:
-        """A 3x3 convolution and a 2x2 pooling for each width in the param `filters`."""
-        for index, filters in enumerate(self.params["filters"]):
+    def convolutions(self, images: tf.Tensor, widths: Sequence[int]) -> tf.Tensor:
+        """A 3x3 convolution and a 2x2 pooling for each width; the result is flat."""
+        for index, filters in enumerate(widths):
             kernel = self.weights(f"conv_{index}/kernel", [3, 3, images.shape[-1], filters])
             bias = self.weights(f"conv_{index}/bias", [filters], limit=0)
             images = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(images, kernel, 1, "SAME"), bias))

@@ -1,7 +1,6 @@
 """The params `optimizer` and `learning_rate`."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -29,9 +28,11 @@ def minimize(loss: tf.Tensor, params: dict[str, Any]) -> tf.Operation:
     step = _train.get_global_step()
     if params["decay"]:
         rate *= 1 - tf.cast(step, tf.float32) / params["train_steps"]
-    return _OPTIMIZERS[name](rate).minimize(loss, step)
-
-
-def epochs(count: int, *, at_least: int, at_most: int) -> Callable[[int], int]:
-    """Returns a `train_steps` rule: so many epochs, within bounds given in steps."""
-    return lambda steps_per_epoch: min(max(count * steps_per_epoch, at_least), at_most)
+    optimizer = _OPTIMIZERS[name](rate)
+    # These optimizers take several passes over a whole table for a sparse gradient, one if dense.
+    gradients = [
+        (tf.convert_to_tensor(gradient), variable)
+        for gradient, variable in optimizer.compute_gradients(loss)
+        if gradient is not None
+    ]
+    return optimizer.apply_gradients(gradients, step)

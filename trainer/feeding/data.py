@@ -6,18 +6,24 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError
-from input_fns import Spec
+from input_fns import Chunks, Spec
+from trainer.config import DATA_SETTINGS, DEFAULT_BATCH_SIZE, Config
 from trainer.feeding.conformance import check_features
 from trainer.feeding.feed import Feed
-from trainer.feeding.opening import open_feed
+from trainer.feeding.opening import Opened
 from trainer.plugins import Plugins
 
 _MODES = tf.estimator.ModeKeys
+_NOT_EVALUATED = (
+    "Not evaluated: the input has no `mode` argument, so it gives only training data. "
+    "Add one, or use --eval_input."
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Data:
     spec: Spec
+    batch_size: int
     train: Feed | None
     eval: Feed | None
 
@@ -30,48 +36,57 @@ class Data:
 
     @property
     def notes(self) -> list[str]:
-        notes = dict.fromkeys(feed.note for feed in (self.train, self.eval) if feed and feed.note)
-        if not self.eval:
-            notes[
-                "Not evaluated: the input has no `mode` argument, so it gives only training data. "
-                "Add one, or use --eval_input."
-            ] = None
-        return list(notes)
+        notes = [note for feed in (self.train, self.eval) if feed for note in feed.notes]
+        return list(dict.fromkeys(notes if self.eval else [*notes, _NOT_EVALUATED]))
 
 
 def open_data(
     plugins: Plugins,
-    params: dict[str, Any],
-    config: tf.estimator.RunConfig,
+    config: Config,
+    run_config: tf.estimator.RunConfig,
     *,
     spec: Spec | None,
     to_train: bool,
 ) -> Data:
     """`spec` is that of the weights to go on from. Without it, the training data gives one."""
+    rule = plugins.batch_size
+    params: dict[str, Any] = {name: getattr(config, name) for name in DATA_SETTINGS} | {
+        "label_kind": plugins.model.label,
+        "shared": {},
+        **plugins.params,
+        "batch_size": DEFAULT_BATCH_SIZE if callable(rule) else rule,
+        "seed": run_config.tf_random_seed,
+        "spec": spec,
+    }
+    source = "the run's spec" if spec else "the training data"
     params_read: set[str] = set()
     train = eval = None
     if to_train or not plugins.eval_input:
-        train = open_feed(plugins.input, _MODES.TRAIN, params, config, params_read)
+        opened = Opened(plugins.input, _MODES.TRAIN, params, run_config, params_read)
+        if callable(rule) and opened.rows:
+            params["batch_size"] = rule(opened.rows)
+        train = opened.feed()
+        inferred = opened.result.spec if isinstance(opened.result, Chunks) else None
+        params["spec"] = (
+            spec or inferred or Spec(plugins.input.features or train.features, train.label)
+        )
     if plugins.eval_input:
-        eval = open_feed(plugins.eval_input, _MODES.EVAL, params, config, params_read)
-    elif params["eval_data"]:
+        eval = Opened(plugins.eval_input, _MODES.EVAL, params, run_config, params_read).feed()
+    elif config.eval_data:
         raise ConfigError(
             f"The input {plugins.input.name!r} has no `mode` argument, so it cannot read "
             "--eval_data. Add one, or use --eval_input."
         )
+
     if to_train:
         plugins.check_param_names(params_read)
-    for flag in ("data", "eval_data") if to_train else ("eval_data",):
-        if params[flag] and flag not in params_read:
-            raise ConfigError(
-                f"The input {plugins.input.name!r} would ignore --{flag}. Make it read "
-                f'params["{flag}"], or leave the flag out.'
-            )
-
-    source = "the run's spec" if spec else "the training data"
-    if spec is None:
-        assert train is not None
-        spec = Spec(plugins.input.features or train.features, train.label)
+    if not any(feed and feed.is_from_chunks for feed in (train, eval)):
+        for flag in DATA_SETTINGS if to_train else ("eval_data",):
+            if getattr(config, flag) and flag not in params_read:
+                raise ConfigError(
+                    f"The input {plugins.input.name!r} would ignore --{flag}. Make it read "
+                    f'params["{flag}"], leave the flag out, or use --input=auto.'
+                )
     for feed in filter(None, (train, eval)):
-        check_features(feed.name, feed.features, spec.features, source)
-    return Data(spec, train, eval)
+        check_features(feed.name, feed.features, params["spec"].features, source)
+    return Data(params["spec"], params["batch_size"], train, eval)

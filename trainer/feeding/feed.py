@@ -15,7 +15,10 @@ class Batches(NamedTuple):
 
 class Feed(Protocol):
     name: str
-    note: str
+    notes: list[str]
+    is_from_chunks: bool
+    # The share of rows that were left out, and count as wrong.
+    missed_share: float
     # As they were found, rather than declared.
     features: dict[str, Feature]
     label: Feature | None

@@ -28,7 +28,8 @@ _Shaping = Callable[[tf.data.Dataset], tf.data.Dataset]
 
 
 class GraphFeed:
-    note = ""
+    is_from_chunks = False
+    missed_share = 0.0
 
     def __init__(
         self,
@@ -39,6 +40,7 @@ class GraphFeed:
         params: dict[str, Any],
     ) -> None:
         self.name = plugin.name
+        self.notes: list[str] = []
         self._plugin, self._mode, self._call = plugin, mode, call
         self._paths = (params["eval_data"] if mode != "train" else ()) or params["data"]
         is_dataset = isinstance(first_result, tf.data.Dataset)
@@ -66,7 +68,7 @@ class GraphFeed:
         return int(self._steps)
 
     def fingerprint(self) -> str | None:
-        if not self._paths:
+        if not self._paths or not isinstance(self._paths[0], str):
             return None
         try:
             return files_fingerprint(list_files(self._paths))

@@ -8,11 +8,11 @@ import tensorflow as tf
 from estimator_base.errors import DataError
 from estimator_base.fingerprints import texts_in
 from estimator_base.plugins.user_code import blame
-from input_fns import Arrays
+from input_fns import Arrays, Chunks
 from input_fns.registry import InputPlugin
-from trainer.feeding.array_feed import ArrayFeed
 from trainer.feeding.feed import Feed
 from trainer.feeding.graph_feed import GraphFeed
+from trainer.feeding.row_feed import RowFeed
 from trainer.seeding import seeded
 
 
@@ -36,28 +36,40 @@ class _NotingParams(dict[str, Any]):
         return super().get(name, default)
 
 
-def open_feed(
-    plugin: InputPlugin,
-    mode: str,
-    params: dict[str, Any],
-    config: tf.estimator.RunConfig,
-    params_read: set[str],
-) -> Feed:
-    """Returns the input's feed for a mode, and adds the params it read to `params_read`."""
+class Opened:
+    """An input's result in one mode. The params that it reads are added to `params_read`."""
 
-    def call(reseed: int = 0) -> Any:
-        graph, seed = tf.compat.v1.get_default_graph(), (params["seed"] + reseed) % 2**31
+    def __init__(
+        self,
+        plugin: InputPlugin,
+        mode: str,
+        params: dict[str, Any],
+        config: tf.estimator.RunConfig,
+        params_read: set[str],
+    ) -> None:
+        self._plugin, self._mode, self._config = plugin, mode, config
+        self._params, self._params_read = params, params_read
+        params_read |= texts_in(plugin.function)  # For one that it reads later, as in a generator.
+        self._graph = tf.Graph()
+        with self._graph.as_default():
+            self.result = self._call()
+
+    @property
+    def rows(self) -> int | None:
+        """How many rows there are, if the input leaves the batching to us."""
+        return len(self.result) if isinstance(self.result, Arrays | Chunks) else None
+
+    def feed(self) -> Feed:
+        with self._graph.as_default():
+            if self.rows is not None:
+                return RowFeed(self._plugin, self._mode, self.result, self._params)
+            return GraphFeed(self._plugin, self._mode, self._call, self.result, self._params)
+
+    def _call(self, reseed: int = 0) -> Any:
+        graph, seed = tf.compat.v1.get_default_graph(), self._params["seed"]
+        graph.seed = (seed + reseed) % 2**31
+        params = _NotingParams(self._params, self._params_read)
+        with blame(DataError, f"The input {self._plugin.name!r}"), seeded(graph.seed):
+            result = self._plugin.call(mode=self._mode, params=params, config=self._config)
         graph.seed = seed
-        with blame(DataError, f"The input {plugin.name!r}"), seeded(seed):
-            result = plugin.call(
-                mode=mode, params=_NotingParams(params, params_read), config=config
-            )
-        graph.seed = params["seed"]
         return result
-
-    params_read |= texts_in(plugin.function)  # For one that it reads later, as in a generator.
-    with tf.Graph().as_default():
-        result = call()
-        if isinstance(result, Arrays):
-            return ArrayFeed(plugin, mode, result, params)
-        return GraphFeed(plugin, mode, call, result, params)

@@ -42,6 +42,8 @@ def evaluate(
         raise DataError(f"The input {feed.name!r} gave no batches to evaluate. Check its data.")
     if counter.batches >= most and not eval_steps:
         raise DataError(_endless(feed, f"has not ended after {MOST_BATCHES_IN_A_PASS:,} batches"))
+    if "accuracy" in results and feed.missed_share:
+        results["accuracy"] *= 1 - feed.missed_share
     arrays = {key: np.asarray(value) for key, value in results.items() if key != "global_step"}
     return {
         key: np.ma.masked_invalid(array).tolist()

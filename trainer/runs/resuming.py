@@ -45,6 +45,11 @@ def recorded_config(given: EvaluateConfig) -> Config:
     for name, value in settings["params"].items():
         if _is_python_object(value):
             raise ConfigError(f"The param {name} was a Python object. Pass it again in params=.")
+    for name in ("eval_data", "data"):
+        if name not in overrides and _is_python_object(settings[name]):
+            if name == "eval_data" or not settings["eval_data"] or isinstance(given, Config):
+                raise ConfigError(f"This run's {name} was a table in memory. Give it again.")
+            settings[name] = ()
     return Config(**settings)
 
 
@@ -74,6 +79,17 @@ def check_same_model(earlier: Record, model: str, folder: Path) -> None:
             f"{folder} holds a run of the model {earlier.settings['model']}, not {model}. "
             "Use a new --model_dir."
         )
+
+
+def check_same_columns(earlier: Record, config: Config, folder: Path) -> None:
+    """The spec is fixed with the first weights, so what it was inferred under cannot change."""
+    for name in ("label", "exclude", "weight", "key", "feature_spec"):
+        before, now = earlier.settings[name], recordable(getattr(config, name))
+        if before != now:
+            raise ConfigError(
+                f"The run in {folder} has --{name}={before!r:.200}, not {now!r:.200}. "
+                "Use a new --model_dir."
+            )
 
 
 def check_same_params(earlier: Record, params: dict[str, Any]) -> None:

@@ -26,7 +26,7 @@ def score_into(record: Record, experiment: Experiment) -> None:
     sources = [
         experiment.checkpoints.fingerprint(),
         code_fingerprint(experiment.plugins.model.function, plugin.function),
-        feed.fingerprint() or experiment.config.eval_data,
+        feed.fingerprint() or record.settings["eval_data"],
         experiment.config.eval_steps,
     ]
     metrics_of = fingerprint([json.dumps(sources)])

@@ -1,0 +1,150 @@
+"""From `--data` and `--eval_data` to a spec and its rows, for one mode."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from estimator_base.errors import ConfigError, DataError
+from estimator_base.progress import Progress, notify
+from input_fns.arrays import Arrays
+from input_fns.chunks import Chunks
+from input_fns.columns.conversion import no_column, one_for_each_row, to_array
+from input_fns.columns.inference import draft_spec
+from input_fns.columns.labels import ClassIds, missing_label
+from input_fns.columns.scanning import Scan, Side, scan
+from input_fns.columns.spec_table import spec_table
+from input_fns.columns.statistics import Numbers, Tokens
+from input_fns.features import Feature, Spec
+from input_fns.readers.choosing import read_all
+from input_fns.readers.rows import Reading, Rows
+from input_fns.spool import Spool
+
+_HELD_OUT = "rows held out of --data"
+
+
+def load(reader: str, mode: str, params: Mapping[str, Any]) -> Chunks:
+    """The call for training infers the spec, unless `params` has one. Evaluation is given it."""
+    if not params["data"] and not (mode != "train" and params["eval_data"]):
+        raise ConfigError("Name the data to train on with --data=PATH.")
+    spec, is_split = params["spec"], not params["eval_data"]
+    reading = Reading(params["columns"])
+
+    def read(paths: Any) -> Scan:
+        known = [*spec.features, spec.label_name] if spec else []
+        return scan(read_all(paths, reading, reader, known), params, split=is_split)
+
+    if mode == "train":
+        found = read(params["data"])
+        params["shared"][_HELD_OUT] = found.held_out
+        if not found.kept.rows:
+            raise _too_few_rows()
+        if spec:
+            return _converted(found.kept, spec, reading.notes, for_training=True)
+        return _inferred(found, params["label_kind"], reading.notes)
+    if not is_split:
+        return _converted(read(params["eval_data"]).kept, spec, reading.notes)
+    side = params["shared"].pop(_HELD_OUT, None) or read(params["data"]).held_out
+    if not side.rows:
+        raise _too_few_rows()
+    reading.notes.append(
+        f"Evaluated on {side.rows:,} rows, a fifth of --data that is never trained on."
+    )
+    return _converted(side, spec, reading.notes, is_split=True)
+
+
+def _too_few_rows() -> DataError:
+    return DataError(
+        "There are too few distinct rows to hold some out. Add rows, or give --eval_data."
+    )
+
+
+def _inferred(found: Scan, label_kind: str | None, notes: list[str]) -> Chunks:
+    roles = found.roles
+    draft = draft_spec(found.profiles, roles, label_kind, notes)
+    assert draft.label is not None
+    columns = {**draft.features, roles.label: draft.label}
+    measures: dict[str, Numbers | Tokens] = {}
+    for name, feature in columns.items():
+        if feature.kind in ("number", "date", "image", "weight"):
+            measures[name] = Numbers(feature)
+        elif feature.kind == "text" and (draft.label.kind == "text" or feature.unit):
+            declared_length = roles.declared.get(name, {}).get("length")
+            measures[name] = Tokens(name, dataclasses.replace(feature, length=declared_length))
+
+    def measure(part: Arrays) -> None:
+        for name, each in measures.items():
+            each.add(part.features.get(name, part.labels))  # type: ignore[arg-type]
+
+    chunks = _converted(found.kept, draft, notes, for_training=True, on_part=measure)
+    columns |= {name: roles.override(name, each.finished()) for name, each in measures.items()}
+    label = dataclasses.replace(columns.pop(roles.label), boundaries=None)
+    if label.vocabulary and label.kind == "category":
+        label = dataclasses.replace(label, classes=len(label.vocabulary))
+    spec = Spec(columns, label, roles.label)
+    notify(spec_table(spec, found.profiles, found.kept.rows))
+    return dataclasses.replace(chunks, spec=spec)
+
+
+def _converted(
+    side: Side,
+    spec: Spec,
+    notes: list[str],
+    *,
+    for_training: bool = False,
+    is_split: bool = False,
+    on_part: Callable[[Arrays], None] = lambda part: None,
+) -> Chunks:
+    assert spec.label is not None
+    assert spec.label_name is not None
+    _check_columns(side, spec, is_split)
+    class_ids = ClassIds(spec.label_name, spec.label)
+    parts: Spool[Arrays] = Spool()
+    done = 0
+    with Progress("convert", unit="rows", total=side.rows, only_if_slow=True) as progress:
+        for rows in side.chunks:
+            features = {
+                name: to_array(rows, name, feature, side.longest[name])
+                for name, feature in spec.features.items()
+            }
+            if spec.label.kind == "category":
+                labels = class_ids(rows, one_for_each_row(rows, spec.label_name))
+                part = Arrays(features, labels)[labels >= 0 if (labels < 0).any() else slice(None)]
+            else:
+                part = Arrays(features, _filled_labels(rows, spec.label_name, spec.label))
+            if len(part):
+                on_part(part)
+                parts.append(part)
+            progress.update(done := done + len(rows))
+    if unseen := class_ids.unseen.total():
+        notes.append(
+            class_ids.judge_unseen(side.rows, for_training=for_training, is_split=is_split)
+        )
+    return Chunks(
+        parts=parts,
+        rows=side.rows - unseen,
+        spec=spec,
+        fingerprint=side.digest.hexdigest(),
+        missed_share=unseen / side.rows,
+        notes=notes,
+    )
+
+
+def _filled_labels(rows: Rows, name: str, label: Feature) -> np.ndarray[Any, Any]:
+    labels = to_array(rows, name, label)
+    if (is_missing := labels == "" if label.dtype == "string" else np.isnan(labels)).any():
+        raise missing_label(rows, name, int(is_missing.argmax()))
+    return labels
+
+
+def _check_columns(side: Side, spec: Spec, is_split: bool) -> None:
+    for name in () if is_split else [*spec.features, spec.label_name]:
+        if name not in side.columns:
+            raise no_column(side.chunks[0].source, str(name))
+    for name, longest in side.longest.items():
+        if name in spec.features and side.rows * longest > 50 * side.cells[name] + 2**25:
+            raise DataError(
+                f"The longest list in the column {name!r} has {longest:,} items, over 50 times the "
+                "average, and every row is padded to it. Shorten it, or --exclude the column."
+            )

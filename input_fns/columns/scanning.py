@@ -1,0 +1,96 @@
+"""The one pass over the files: it splits the rows, keeps them, and profiles those for training."""
+
+import dataclasses
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimator_base.progress import Progress
+from input_fns.columns.hashing import is_held_out, row_hashes
+from input_fns.columns.profile import Parsed, Profile
+from input_fns.columns.roles import Roles
+from input_fns.readers.rows import Rows
+from input_fns.spool import Spool
+
+
+class Side:
+    """The rows for training, or those for evaluation, as they were read."""
+
+    def __init__(self) -> None:
+        self.chunks: Spool[Rows] = Spool()
+        self.rows = 0
+        self.columns: set[str] = set()
+        # For each column of lists, its longest, and its number of cells.
+        self.longest: Counter[str] = Counter()
+        self.cells: Counter[str] = Counter()
+        self.digest = hashlib.sha256()
+
+    def add(self, rows: Rows, chosen: NDArray[np.bool_], hashes: NDArray[np.uint64]) -> None:
+        if not chosen.any():
+            return
+        rows = rows if chosen.all() else rows.take(chosen)
+        self.chunks.append(rows)
+        self.rows += len(rows)
+        self.columns |= rows.columns.keys()
+        self.digest.update(hashes[chosen].data)
+        for name, cells in rows.columns.items():
+            if cells.lengths is not None:
+                self.longest[name] = max(self.longest[name], int(cells.lengths.max()))
+                self.cells[name] += int(cells.lengths.sum())
+
+
+@dataclasses.dataclass
+class Scan:
+    roles: Roles
+    kept: Side = dataclasses.field(default_factory=Side)
+    held_out: Side = dataclasses.field(default_factory=Side)
+    profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
+
+
+def scan(chunks: Iterable[Rows], params: Mapping[str, Any], *, split: bool) -> Scan:
+    """Profiles the columns unless `params` already has their spec."""
+    found, done = None, 0
+    with Progress("read", unit="rows", total=None, only_if_slow=True) as progress:
+        for rows in chunks:
+            found = found or Scan(_roles(rows, params))
+            _add(found, rows, params, split)
+            progress.update(done := done + len(rows))
+    assert found is not None
+    return found
+
+
+def _roles(first: Rows, params: Mapping[str, Any]) -> Roles:
+    if spec := params["spec"]:
+        (weight,), (key,) = (spec.of_kind(kind) or [None] for kind in ("weight", "key"))
+        excluded = {name.casefold() for name in params["exclude"]} | set(params["exclude"])
+        absent = (
+            frozenset(n for n in first.columns if n.casefold() in excluded) - spec.features.keys()
+        )
+        return Roles(spec.label_name, weight, key, frozenset(absent - {spec.label_name}), {})
+    return Roles.among(first.columns, first.source, params)
+
+
+def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> None:
+    roles, spec = found.roles, params["spec"]
+    names = rows.columns.keys() - roles.excluded
+    if spec and not split:  # Other columns could matter only to the split.
+        names &= {*spec.features, roles.label}
+    rows = dataclasses.replace(rows, columns={name: rows.columns[name] for name in sorted(names)})
+    parsed = {name: Parsed(cells) for name, cells in rows.columns.items()}
+    hashes = {name: column.hashes for name, column in parsed.items()}
+
+    held_out = np.zeros(len(rows), bool)
+    if split:
+        # Without the label, so that a row whose label is corrected stays on its side.
+        telling = names & {roles.key} or names - {roles.label, roles.weight}
+        identities = row_hashes({name: hashes[name] for name in telling}, len(rows))
+        held_out = is_held_out(identities, are_keys=bool(roles.key))
+    contents = row_hashes(hashes, len(rows))
+    found.kept.add(rows, ~held_out, contents)
+    found.held_out.add(rows, held_out, contents)
+    for name, column in () if spec else parsed.items():
+        found.profiles.setdefault(name, Profile(name)).add(rows, column, ~held_out)

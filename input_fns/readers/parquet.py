@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from input_fns.readers.cells import Cells
+from input_fns.readers.rows import (
+    Reading,
+    Rows,
+    clean_names,
+    naming_damage,
+    open_bytes,
+    rows_a_chunk,
+)
+
+
+def read_parquet(path: Path, reading: Reading) -> Iterator[Rows]:
+    with naming_damage(path), open_bytes(path) as file:
+        parquet = pq.ParquetFile(file, buffer_size=2**20, page_checksum_verification=True)
+        # pandas stores a nameless index as a column.
+        stored = [name for name in parquet.schema_arrow.names if not name.startswith("__index_")]
+        groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
+        bytes_a_row = sum(g.total_byte_size for g in groups) // max(1, parquet.metadata.num_rows)
+        done = 0
+        for batch in parquet.iter_batches(
+            rows_a_chunk(max(len(stored), bytes_a_row // 8)), columns=stored
+        ):
+            table = pa.table(batch).flatten()
+            columns = {
+                name: Cells.of(column, f"{path}, column {name!r},")
+                for name, column in zip(
+                    clean_names(table.column_names, path), table.columns, strict=True
+                )
+            }
+            yield Rows(columns, str(path), "row", range(done + 1, done + len(table) + 1))
+            done += len(table)

@@ -1,0 +1,106 @@
+"""What every reader yields, and the limits that they share."""
+
+import contextlib
+import dataclasses
+import gzip
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from estimator_base.errors import DataError, listing
+from input_fns.readers.cells import Cells
+
+MOST_COLUMNS = 5000
+_MOST_ROWS_A_CHUNK = 65_536
+_MOST_VALUES_A_CHUNK = 2_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """Some consecutive rows of one source."""
+
+    columns: dict[str, Cells]
+    source: str
+    # What the source counts in, such as "line", and each row's number there or its own file.
+    unit: str
+    positions: Sequence[Any] | NDArray[Any]
+    # True where each record lists its own fields, so that an absent column is only missing values.
+    is_sparse: bool = False
+    # True where clients will send the file's own types, so that integers must stay integers.
+    keeps_types: bool = False
+
+    def __post_init__(self) -> None:
+        check_column_count(len(self.columns), self.source)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def take(self, rows: NDArray[np.bool_]) -> "Rows":
+        columns = {name: cells.take(rows) for name, cells in self.columns.items()}
+        return dataclasses.replace(
+            self, columns=columns, positions=np.asarray(self.positions)[rows]
+        )
+
+    def place(self, row: int, column: str) -> str:
+        if not self.unit:
+            return str(self.positions[row])
+        return f"{self.source}, {self.unit} {self.positions[row]}, column {column!r}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """What a reader is told, and where it leaves remarks for the user."""
+
+    # The names of the columns of a file with no header.
+    columns: Sequence[str] = ()
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+Reader: TypeAlias = Callable[[Path, Reading], Iterator[Rows]]
+
+
+def rows_a_chunk(values_a_row: int) -> int:
+    return max(1, min(_MOST_ROWS_A_CHUNK, _MOST_VALUES_A_CHUNK // max(1, values_a_row)))
+
+
+def check_column_count(count: int, source: object) -> None:
+    if count > MOST_COLUMNS:
+        raise DataError(
+            f"{source} has {count:,} columns, past the limit of {MOST_COLUMNS:,}. "
+            "Store wide data as arrays, in NPZ, Parquet or TFRecord."
+        )
+
+
+def clean_names(names: Sequence[object], source: object) -> list[str]:
+    """Trims the names, numbers the nameless columns, and refuses a name that is used twice."""
+    check_column_count(len(names), source)
+    cleaned = [str(name).strip() or f"column_{n}" for n, name in enumerate(names, start=1)]
+    if repeated := [repr(name) for name, count in Counter(cleaned).items() if count > 1]:
+        raise DataError(f"{source} has more than one column named {listing(repeated)}. Rename one.")
+    return cleaned
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"\x1f\x8b\x08"
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    return gzip.open(path) if is_gzipped(path) else path.open("rb")  # type: ignore[return-value]
+
+
+@contextlib.contextmanager
+def naming_damage(path: Path, *more: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, pa.ArrowException, *more) as error:
+        raise DataError(
+            f"Cannot read {path}: {str(error).rstrip('.')}. If it is cut short or damaged, copy it "
+            "again; if it is another kind of file, name its reader with --input."
+        ) from None

@@ -1,0 +1,91 @@
+"""TFRecord files of `tf.train.Example`."""
+
+import dataclasses
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from estimator_base.bridge.internals import running_ops_at_once
+from estimator_base.errors import DataError
+from input_fns.readers.cells import Cells
+from input_fns.readers.rows import (
+    Reading,
+    Rows,
+    check_column_count,
+    is_gzipped,
+    naming_damage,
+    open_bytes,
+)
+
+_RECORDS_A_CHUNK = 16_384
+_BYTES_A_CHUNK = 2**24
+_FRAME_BYTES = 16
+_DTYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
+
+
+def read_tfrecord(path: Path, reading: Reading) -> Iterator[Rows]:
+    chunk: list[bytes] = []
+    done = size = 0
+    for record in _records(path):
+        chunk.append(record)
+        size += len(record)
+        if len(chunk) == _RECORDS_A_CHUNK or size > _BYTES_A_CHUNK:
+            yield _rows(chunk, path, done)
+            chunk, done, size = [], done + len(chunk), 0
+    if chunk:
+        yield _rows(chunk, path, done)
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    with naming_damage(path), open_bytes(path) as file:
+        unread = file.seek(0, io.SEEK_END)
+    count = 0
+    try:
+        compression = "GZIP" if is_gzipped(path) else ""
+        for record in tf.compat.v1.io.tf_record_iterator(str(path), compression):
+            count, unread = count + 1, unread - len(record) - _FRAME_BYTES
+            yield record
+    except tf.errors.OpError:
+        unread = -1
+    if unread:  # TensorFlow takes some cuts for the end of the file.
+        raise DataError(
+            f"{path}, record {count + 1} is cut short or corrupt, or this is no TFRecord file. "
+            "Copy or write it again."
+        )
+
+
+def _rows(records: list[bytes], path: Path, done: int) -> Rows:
+    numbers = range(done + 1, done + len(records) + 1)
+    kinds: dict[str, str] = {}
+    for number, record in zip(numbers, records, strict=True):
+        try:
+            features = tf.train.Example.FromString(record).features.feature
+        except DecodeError:
+            raise DataError(f"{path}, record {number} is no tf.train.Example. Remove it.") from None
+        for name in features:
+            kind = features[name].WhichOneof("kind")
+            if kind and kinds.setdefault(name, kind) != kind:
+                raise DataError(
+                    f"{path}, record {number}, column {name!r} is a {kind}, but in earlier records "
+                    f"a {kinds[name]}. Write it as one type."
+                )
+    check_column_count(len(kinds), path)
+    parsers = {
+        name: tf.io.RaggedFeature(_DTYPES[kind], row_splits_dtype=tf.int64)
+        for name, kind in kinds.items()
+    }
+    with running_ops_at_once():
+        parsed = tf.io.parse_example(np.array(records, object), parsers) if parsers else {}
+        columns = {name: _cells(ragged, name) for name, ragged in parsed.items()}
+    return Rows(columns, str(path), "record", numbers, is_sparse=True, keeps_types=True)
+
+
+def _cells(ragged: Any, name: str) -> Cells:
+    values = pa.array(ragged.values.numpy(), pa.binary() if ragged.dtype == tf.string else None)
+    return dataclasses.replace(Cells.of(values, name), lengths=ragged.row_lengths().numpy())

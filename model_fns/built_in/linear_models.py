@@ -1,0 +1,39 @@
+from typing import Any
+
+import tensorflow as tf
+
+from model_fns.parts.heads import Head
+from model_fns.parts.layers import Layers
+from model_fns.parts.linear import linear
+from model_fns.parts.schedules import batches_of, epochs
+from model_fns.preprocessing.preprocessed import preprocess
+from model_fns.registry import register_model
+
+_DEFAULTS: dict[str, Any] = {
+    "params": {"learning_rate": 0.03, "optimizer": "adam", "decay": True},
+    "batch_size": batches_of(at_least=32, at_most=2048),
+    "train_steps": epochs(10, at_least=400, at_most=6000),
+}
+
+
+@register_model("linear_regression", label="number", **_DEFAULTS)
+def linear_regression(
+    features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
+) -> tf.estimator.EstimatorSpec:
+    """Least squares."""
+    return _linear_model(features, labels, mode, params)
+
+
+@register_model("linear_classifier", label="category", **_DEFAULTS)
+def linear_classifier(
+    features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
+) -> tf.estimator.EstimatorSpec:
+    """Logistic regression, for two classes or more."""
+    return _linear_model(features, labels, mode, params)
+
+
+def _linear_model(
+    features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
+) -> tf.estimator.EstimatorSpec:
+    head = Head.for_spec(features, labels, mode, params)
+    return head.spec(linear(Layers(mode, params), preprocess(features, params), head.units))

@@ -1,0 +1,126 @@
+"""Text to text: a bidirectional LSTM encoder, and an LSTM decoder that attends to it."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_base.errors import DataError
+from input_fns import Feature
+from model_fns.parts.heads import train_or_evaluate, weights_of
+from model_fns.parts.layers import Layers
+from model_fns.parts.lstm import Lstm, State
+from model_fns.parts.schedules import batches_of, epochs
+from model_fns.preprocessing.id_space import id_count
+from model_fns.preprocessing.preprocessed import preprocess
+from model_fns.preprocessing.text import token_ids
+from model_fns.registry import register_model
+
+# The padding id also starts and ends a sequence. The id after it is for an unknown token.
+_END, _UNKNOWN = 0, 1
+
+
+@register_model(
+    "seq2seq",
+    label="text",
+    params={
+        "learning_rate": 0.008,
+        "optimizer": "adam",
+        "decay": True,
+        "embedding_size": 64,
+        "units": 128,
+        "dropout": 0.2,
+    },
+    batch_size=batches_of(at_least=32, at_most=128),
+    train_steps=epochs(12, at_least=800, at_most=20_000),
+)
+def seq2seq(
+    features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
+) -> tf.estimator.EstimatorSpec:
+    """Text in, text out, with attention. It decodes greedily, within the graph."""
+    inputs, label = preprocess(features, params), params["spec"].label
+    learned = params["spec"].of_kind("number", "category", "text", "date", "image")
+    if len(learned) != 1 or not inputs.tokens or not (label and label.unit):
+        raise DataError(
+            f"seq2seq needs one column of text and a text label; got {', '.join(learned)}. "
+            """Use --exclude, or declare the column with --feature_spec='{"COLUMN": "text"}'."""
+        )
+    (source,) = inputs.tokens.values()
+    network = _Network(Layers(mode, params), source, inputs.id_count, label)
+    if mode == tf.estimator.ModeKeys.PREDICT:
+        return tf.estimator.EstimatorSpec(mode, predictions={"text": network.decode()})
+
+    targets, lengths = _trimmed(token_ids(labels, label, start=_UNKNOWN))
+    logits, _ = network.step(tf.pad(targets[:-1], [[1, 0], [0, 0]]), network.start)
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
+    losses *= tf.transpose(tf.sequence_mask(lengths, dtype=tf.float32))
+    metrics = {}
+    if mode == tf.estimator.ModeKeys.EVAL:
+        wanted = tf.strings.strip(labels)
+        if label.unit == "words":
+            wanted = tf.strings.regex_replace(wanted, r"\s+", " ")
+        matches = tf.cast(tf.equal(network.decode(), wanted), tf.float32)
+        metrics["exact_match"] = tf.compat.v1.metrics.mean(matches, weights_of(features, params))
+    return train_or_evaluate(tf.reduce_sum(losses, axis=0), metrics, features, mode, params)
+
+
+def _trimmed(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns `[time, batch]` ids as long as the longest row, and lengths, both with the end."""
+    lengths = tf.math.count_nonzero(ids, axis=1, dtype=tf.int32) + 1
+    return tf.transpose(tf.pad(ids, [[0, 0], [0, 1]])[:, : tf.reduce_max(lengths)]), lengths
+
+
+class _Network:
+    def __init__(self, layers: Layers, source: tf.Tensor, source_ids: int, label: Feature) -> None:
+        size, units = layers.params["embedding_size"], layers.params["units"]
+        self._layers, self._label = layers, label
+        source, lengths = _trimmed(source)
+        embedded = tf.gather(layers.weights("source", [source_ids, size], limit=0.3), source)
+        embedded = layers.dropout("source", embedded)
+        zeros = tf.zeros([tf.size(lengths), units])
+
+        def reverse(x: tf.Tensor) -> tf.Tensor:
+            return tf.reverse_sequence(x, lengths, seq_axis=0, batch_axis=1)
+
+        forward, _ = Lstm(layers, "forward", size, units)(embedded, (zeros, zeros))
+        backward, _ = Lstm(layers, "backward", size, units)(reverse(embedded), (zeros, zeros))
+        backward = reverse(backward)
+        self.start: State = (zeros, backward[0])
+        self._memory = tf.transpose(tf.concat([forward, backward], axis=2), [1, 0, 2])
+        self._keys = self._memory @ layers.weights("keys", [2 * units, units])
+        self._padding = tf.where(tf.sequence_mask(lengths), 0.0, -1e9)[:, None, :]
+
+        ids = _UNKNOWN + id_count(label)
+        self._targets = layers.weights("target", [ids, size], limit=0.3)
+        self._decoder = Lstm(layers, "decoder", size, units)
+        self._blend = layers.weights("blend", [3 * units, units])
+        self._output = layers.weights("output/kernel", [units, ids])
+        self._bias = layers.weights("output/bias", [ids], limit=0)
+
+    def step(self, previous: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
+        """From `[time, batch]` ids to the logits of the id that follows each."""
+        outputs, state = self._decoder(tf.gather(self._targets, previous), state)
+        queries = tf.transpose(outputs, [1, 0, 2])
+        attention = tf.nn.softmax(tf.matmul(queries, self._keys, transpose_b=True) + self._padding)
+        blended = tf.tanh(tf.concat([queries, attention @ self._memory], axis=2) @ self._blend)
+        logits = self._layers.dropout("blend", blended) @ self._output + self._bias
+        return tf.transpose(logits, [1, 0, 2]), state
+
+    def decode(self) -> tf.Tensor:
+        """Returns a text for each row."""
+        is_words = self._label.unit == "words"
+        tokens = ["\N{REPLACEMENT CHARACTER}", *(self._label.vocabulary or ())]
+        pieces = tf.constant(["", *(f"{token} " if is_words else token for token in tokens)])
+
+        def advance(ids: Any, state: State, texts: Any, is_open: Any) -> tuple[Any, ...]:
+            logits, state = self.step(ids[None], state)
+            ids = tf.where(is_open, tf.argmax(logits[0], axis=1, output_type=tf.int32), _END)
+            return ids, state, texts + tf.gather(pieces, ids), tf.not_equal(ids, _END)
+
+        rows = tf.shape(self._memory)[:1]
+        _, _, texts, _ = tf.while_loop(
+            lambda ids, state, texts, is_open: tf.reduce_any(is_open),
+            advance,
+            (tf.fill(rows, _END), self.start, tf.fill(rows, ""), tf.fill(rows, True)),
+            maximum_iterations=self._label.length,
+        )
+        return tf.strings.strip(texts)

@@ -1,0 +1,1 @@
+"""The one transform from raw features to what a model learns from, in training and in serving."""

@@ -1,0 +1,54 @@
+"""From strings to ids."""
+
+import tensorflow as tf
+
+from input_fns import Feature
+from model_fns.preprocessing.id_space import id_count
+
+DEFAULT_LENGTH = 128
+
+
+def look_up(strings: tf.Tensor, feature: Feature) -> tf.Tensor:
+    """Returns ids from 0 up to `id_count(feature)`."""
+    if not feature.vocabulary:
+        return tf.cast(tf.strings.to_hash_bucket_fast(strings, id_count(feature)), tf.int32)
+    ids = tf.range(1, id_count(feature))
+    initializer = tf.lookup.KeyValueTensorInitializer(list(feature.vocabulary), ids)
+    return tf.lookup.StaticHashTable(initializer, default_value=0).lookup(strings)
+
+
+def category_ids(values: tf.Tensor, feature: Feature, start: int) -> tf.Tensor:
+    """Returns an id for each row or, for a list, `[batch, length]` ids padded with 0."""
+    strings = tf.strings.strip(values) if values.dtype == tf.string else tf.as_string(values)
+    if not feature.shape:
+        if feature.default and values.dtype == tf.string:
+            strings = tf.where(tf.equal(strings, ""), feature.default, strings)
+        return start + look_up(strings, feature)
+    padding = "" if feature.missing is None else str(feature.missing)
+    ids = tf.where(tf.equal(strings, padding), 0, start + look_up(strings, feature))
+    length = feature.length or feature.shape[0] or DEFAULT_LENGTH
+    ids = (
+        tf.reshape(ids, [tf.shape(ids)[0], -1])[:, :length]
+        if len(feature.shape) > 1
+        else ids[:, :length]
+    )
+    return tf.ensure_shape(tf.pad(ids, [[0, 0], [0, length - tf.shape(ids)[1]]]), [None, length])
+
+
+def token_ids(texts: tf.Tensor, feature: Feature, start: int) -> tf.Tensor:
+    """Returns `[batch, length]` ids, padded with 0."""
+    texts = tf.strings.strip(texts)
+    if feature.unit == "characters":
+        tokens = tf.strings.unicode_split(texts, "UTF-8")
+    elif feature.unit == "words":
+        tokens = tf.strings.split(texts)
+    else:
+        # Marks and Chinese or Japanese characters stand alone, and numbers keep only their length.
+        texts = tf.strings.lower(texts, encoding="utf-8")
+        texts = tf.strings.regex_replace(
+            texts, r"[^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}]", r" \0 "
+        )
+        tokens = tf.strings.split(tf.strings.regex_replace(texts, r"\d{3,}", " 000 "))
+    ids = tokens.with_flat_values(start + look_up(tokens.flat_values, feature))
+    length = feature.length or DEFAULT_LENGTH
+    return ids.to_tensor(0, shape=[None, length])

@@ -1,0 +1,163 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from input_fns import DataError
+from tests.tables import columns_of, messages, people, read
+from trainer import ConfigError
+
+FRAME = people()
+ROWS = len(FRAME)
+
+
+def kinds(chunks):
+    return {name: feature.kind for name, feature in chunks.spec.features.items()}
+
+
+def test_each_column_gets_its_kind_and_ids_and_empty_ones_are_reported(capsys):
+    random = np.random.default_rng(0)
+    train, _ = read(
+        FRAME.assign(
+            row=range(ROWS),
+            uuid=[f"u{n:x}" for n in random.integers(2**40, size=ROWS)],
+            userId=random.integers(10**9, size=ROWS),
+            cents=random.integers(10**9, size=ROWS),
+            nothing=None,
+            zip=random.choice(["02134", "94110"], ROWS),
+            term=random.choice(["36 weeks", "60 weeks"], ROWS),
+            remark=messages(ROWS).text,
+            flag=FRAME.price > 9,
+        )
+    )
+    assert kinds(train) == {
+        **dict.fromkeys(["cents", "count", "flag", "price"], "number"),
+        **dict.fromkeys(["city", "term", "zip"], "category"),
+        "remark": "text",
+        "when": "date",
+    }
+    assert train.spec.features["zip"].vocabulary == ("02134", "94110")
+    assert "Left out as empty: nothing." in train.notes
+    assert any("IDs: row, userId, uuid." in note for note in train.notes)
+    assert "'New York, NY', 'Paris' and 1 more" in capsys.readouterr().err
+
+
+def test_a_column_of_very_many_values_is_hashed():
+    shops = [f"s{n}" for n in np.random.default_rng(0).integers(15_000, size=50_000)]
+    shop = read(people(50_000).assign(shop=shops))[0].spec.features["shop"]
+    assert (shop.vocabulary, shop.hash_buckets) == (None, 2**15)
+
+
+def test_the_spec_comes_from_the_training_rows_only(monkeypatch):
+    monkeypatch.setattr("input_fns.readers.rows._MOST_ROWS_A_CHUNK", 37)
+    frame = FRAME.assign(city=[f"c{n % 150}" for n in range(ROWS)], price=FRAME.price + 1e6)
+    train, _ = read(frame)
+    columns, price = columns_of(train), train.spec.features["price"]
+    assert train.spec.features["city"].vocabulary == tuple(sorted(set(columns["city"])))
+    assert len(train.spec.features["city"].vocabulary) < 150
+    values = columns["price"].astype(float)
+    assert (price.mean, price.deviation) == pytest.approx((values.mean(), values.std()), rel=1e-6)
+
+
+def held_out(frame, **settings):
+    return set(columns_of(read(frame, **settings)[1])["price"].tolist())
+
+
+def test_a_row_stays_on_its_side_as_the_data_grows_is_reordered_or_relabelled():
+    large = people(3000).drop_duplicates("price")
+    small = large[:500]
+    assert len(held_out(large)) / len(large) == pytest.approx(0.2, abs=0.025)
+    assert held_out(small) == held_out(large) & set(small.price.astype("float32").tolist())
+    assert held_out(small[::-1]) == held_out(small.assign(label=list(small.label[::-1])))
+
+
+def test_the_split_is_the_same_in_every_release():
+    frame = pd.DataFrame(
+        {"price": np.arange(20) + 0.5, "city": list("ab") * 10, "label": [0, 0, 1, 1] * 5}
+    )
+    assert sorted(held_out(frame)) == [1.5, 3.5, 5.5, 7.5, 9.5, 11.5, 19.5]
+
+
+def test_copies_and_rows_of_one_key_stay_together_but_few_distinct_rows_are_still_split():
+    train, test = read(pd.concat([FRAME] * 3))
+    assert not set(columns_of(train)["price"]) & set(columns_of(test)["price"])
+    train, test = read(FRAME, key="count")
+    assert not set(columns_of(train)["count"]) & set(columns_of(test)["count"])
+    train, test = read(people(2000)[["city", "label"]])
+    assert set(columns_of(train)["city"]) == set(columns_of(test)["city"])
+
+
+@pytest.mark.parametrize(
+    ("values", "wanted", "classes"),
+    [
+        (["b", "a"], None, ("a", "b")),
+        ([10, 2.0], None, ("2", "10")),
+        (["1", "1.0", "0", "0"], None, ("0", "1")),
+        ([True, False], None, ("false", "true")),
+        ([0.5, 1.5], None, None),
+        (range(100, 150), None, None),
+        ([10, 2], "number", None),
+        ([0.5, 1.5], "category", ("0.5", "1.5")),
+    ],
+)
+def test_the_label_says_whether_to_classify_or_regress(values, wanted, classes):
+    frame = FRAME.assign(label=np.resize(list(values), ROWS))
+    assert read(frame, label_kind=wanted)[0].spec.label.vocabulary == classes
+
+
+def test_a_declaration_overrides_what_is_inferred():
+    declared = {
+        "count": "category",
+        "CITY": {"vocabulary": ["Paris"]},
+        "price": {"mean": 1},
+        "row": "number",
+    }
+    spec = read(FRAME.assign(row=range(ROWS)), feature_spec=declared)[0].spec
+    assert spec.features["count"].dtype == "string"
+    assert spec.features["city"].vocabulary == ("Paris",)
+    assert spec.features["price"].mean == 1
+    assert "row" in spec.features
+    assert read(FRAME.assign(row=range(ROWS)), feature_spec=spec.to_json())[0].spec == spec
+
+
+@pytest.mark.parametrize(
+    ("settings", "error", "message"),
+    [
+        ({"label": "lable"}, DataError, "Did you mean 'label'"),
+        ({"exclude": ["prise"]}, DataError, "Did you mean 'price'"),
+        ({"weight": "label"}, ConfigError, "different columns"),
+        ({"weight": "city"}, DataError, "row 1, column 'city'"),
+        ({"exclude": ["when", "price", "city", "count"]}, DataError, "no column to predict"),
+        ({"label": "price", "label_kind": "category"}, DataError, "too many to be classes"),
+        ({"feature_spec": {"city": "categry"}}, ConfigError, "Did you mean 'category'"),
+        ({"feature_spec": {"city": {"vocab": []}}}, ConfigError, "Did you mean 'vocabulary'"),
+        ({"feature_spec": {"price": {"deviation": 0}}}, ConfigError, "deviation cannot be 0"),
+        ({"eval_data": FRAME.drop(columns="city")}, DataError, "no column 'city'"),
+        (
+            {"eval_data": FRAME.assign(label=FRAME.label + ".")},
+            DataError,
+            "never saw: 'yes.', 'no.'",
+        ),
+        (
+            {"eval_data": FRAME.assign(label=["Yes", *FRAME.label[1:]])},
+            DataError,
+            "never saw: 'Yes'",
+        ),
+    ],
+)
+def test_a_wrong_choice_of_columns_is_explained(settings, error, message):
+    with pytest.raises(error, match=message):
+        read(FRAME, **settings)
+
+
+def test_a_label_with_one_class_or_no_usual_name_is_refused():
+    with pytest.raises(DataError, match="two classes or more"):
+        read(FRAME.assign(label="same"))
+    with pytest.raises(ConfigError, match=r"--label\. The columns are 'when'"):
+        read(FRAME.rename(columns={"label": "answer"}))
+
+
+def test_a_column_that_cannot_be_used_can_be_excluded():
+    frame = FRAME.assign(nested=[[[1]]] * ROWS)
+    with pytest.raises(DataError, match="'nested', holds nested values"):
+        read(frame)
+    assert "nested" not in kinds(read(frame, exclude=["nested"])[0])

@@ -1,0 +1,198 @@
+import csv
+import gzip
+import unicodedata
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from input_fns import DataError
+from input_fns.readers.delimited import read_delimited
+from input_fns.readers.rows import Reading
+from tests.tables import columns_of, contents, people, read
+
+FRAME = people(120)
+CLEAN = FRAME.to_csv(index=False)
+HEADER, BODY = CLEAN.split("\n", 1)
+JSONL = FRAME.to_json(orient="records", lines=True)
+
+
+def saved(content, name="data.csv"):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def with_cell(column, value, row=2, frame=FRAME):
+    changed = frame.astype({column: object})
+    changed.loc[row, column] = value
+    return changed.to_csv(index=False)
+
+
+def dated(format, frame=FRAME):
+    return frame.assign(when=pd.to_datetime(frame.when).dt.strftime(format)).to_csv(index=False)
+
+
+SAME = {
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "blank lines": f"\n{HEADER}\n  \n{BODY}\n,,,,\n\n",
+    "title": f"Sales, 2024\n\n{CLEAN}".replace("Sales, 2024", "Sales"),
+    "padded title": f"Sales,,,,\n,,,,\n{CLEAN}",
+    "excel's hint": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
+    "tabs": FRAME.to_csv(index=False, sep="\t"),
+    "pipes": FRAME.to_csv(index=False, sep="|"),
+    "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
+    "all quoted": FRAME.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "spaces": CLEAN.replace(", NY", "_NY").replace(",", ", ").replace("_NY", ", NY"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "other order": FRAME[FRAME.columns[::-1]].to_csv(index=False),
+    "whole numbers with a point": FRAME.astype({"count": float}).to_csv(index=False),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "gzipped": gzip.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_a_file_as_people_save_it_gives_what_the_clean_one_gives(form):
+    assert contents(saved(SAME[form])) == contents(FRAME)
+
+
+def test_every_format_of_table_gives_the_same_spec_rows_and_split():
+    FRAME.to_parquet("a.parquet")
+    saved(gzip.compress(Path("a.parquet").read_bytes()), "a.parquet.gz")
+    FRAME.assign(when=pd.to_datetime(FRAME.when).dt.date).to_parquet("dates.PARQUET")
+    saved(f"{HEADER}\n" + "".join(BODY.splitlines(True)[:50]), "in parts [1]/a.csv")
+    saved(FRAME[50:].rename(columns=str.upper).to_csv(index=False), "in parts [1]/b.csv")
+    saved("about", "in parts [1]/README.md")
+    for data in (
+        "a.parquet",
+        "a.parquet.gz",
+        "dates.PARQUET",
+        saved(JSONL, "a.jsonl"),
+        saved(gzip.compress(JSONL.encode()), "a.ndjson.gz"),
+        {name: column.to_numpy() for name, column in FRAME.items()},
+        "in parts [1]",
+        "in parts*/?.csv",
+        ["in parts [1]/a.csv", "in parts [1]/b.csv"],
+    ):
+        assert contents(data) == contents(FRAME), data
+
+
+@pytest.mark.parametrize("content", [BODY, CLEAN])
+def test_columns_names_a_file_with_no_header_and_a_header_is_still_no_row(content):
+    assert contents(saved(content), columns=list(FRAME)) == contents(FRAME)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            with_cell("price", "#DIV/0!"),
+            "data.csv, line 4, column 'price': '#DIV/0!' is not a plain",
+        ),
+        (with_cell("price", "12,5"), "line 4, column 'price': '12,5'"),
+        (with_cell("price", "1e99"), "line 4, column 'price'.* does not fit"),
+        (FRAME.assign(price=FRAME.price.map("${:,}".format)).to_csv(index=False), "'price': '\\$"),
+        (FRAME.assign(price=FRAME.price.map("{} kg".format)).to_csv(index=False), "kg' is not"),
+        (f"{HEADER}\n,USD,,pieces,\n{BODY}", "line 2"),
+        (f"{CLEAN}Total,5,,7,yes\n", "line 122.* row of totals"),
+        (CLEAN + CLEAN, "line 122"),
+        (with_cell("label", ""), "line 4, column 'label' has no label"),
+        (with_cell("when", "soon"), "line 4, column 'when': 'soon' is not a date"),
+        (with_cell("when", "2024-13-01"), "line 4, column 'when'"),
+        (dated("%d %b %Y"), "cannot read the date"),
+        (dated("%m/%m/%Y"), "day or its month first.*date_order"),
+        (f"{HEADER}\n\n1,2\n{BODY}", "line 3 has 2 values, but there are 5"),
+        (f'{CLEAN}2024-01-01,1,"Paris,1,no\n', "line 122 has a quoted value that does not end"),
+        (CLEAN.encode("cp1252"), r"line \d+ is not UTF-8"),
+        (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
+        (gzip.compress(CLEAN.encode())[:-30], "Cannot read .*data.csv"),
+        (BODY, "no column 'label'.*--columns"),
+        (CLEAN.replace("price", "city", 1), "more than one column named 'city'"),
+        ("", "is empty"),
+        (HEADER, "no rows"),
+        ("a,label\n" + "x" * 2**21, "line 2 is past the limit"),
+        (",".join(map(str, range(6000))) + "\n", "past the limit of 5,000"),
+    ],
+    ids=lambda value: "" if len(value) > 70 else None,
+)
+def test_an_ambiguous_or_broken_file_gets_its_place_and_cause(content, message):
+    with pytest.raises(DataError, match=message):
+        read(saved(content), label="label")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (FRAME.to_json(orient="records"), "line 1 is not JSON Lines"),
+        (JSONL + '{"price": ', "line 121 is not JSON Lines"),
+        (JSONL + '{"a":' * 10**5, "line 121 is not JSON Lines"),
+        (JSONL + '{"price": "high", "label": "no"}', "line 121, column 'price': 'high'"),
+        (JSONL + '{"price": [1], "label": "no"}', "'price', mixes lists"),
+    ],
+    ids=lambda value: "" if len(value) > 70 else None,
+)
+def test_a_broken_json_line_is_named(content, message):
+    with pytest.raises(DataError, match=message):
+        read(saved(content, "data.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("format", "order"), [("%d/%m/%Y", "dmy"), ("%m/%d/%Y", "mdy"), ("%Y/%m/%d", "ymd")]
+)
+def test_the_order_of_a_date_is_found_and_does_not_change_the_split(format, order):
+    train, _ = read(saved(dated(format)))
+    assert train.spec.features["when"].date_order == order
+    assert list(columns_of(train)["price"]) == list(columns_of(read(FRAME)[0])["price"])
+
+
+@pytest.mark.parametrize("mark", ["", "n/a", "NA", "?", "NaN"])
+def test_a_mark_for_a_missing_number_does_not_make_the_column_text(mark):
+    name = saved(with_cell("price", mark))
+    train, _ = read(name, eval_data=name)
+    assert train.spec.features["price"].has_missing
+    assert pd.isna(columns_of(train)["price"]).nonzero()[0].tolist() == [2]
+
+
+def test_no_row_is_taken_for_a_comment_or_a_header_and_stray_quotes_stay():
+    lines = ['#1\t"He said', 'b\t"so" it is', 'b\tend"', "#1\t'); DROP TABLE x; --"]
+    name = saved("\n".join(lines), "messages")
+    train, _ = read(name, eval_data=name, columns=["label", "a'b\""])
+    assert columns_of(train)["a'b\""].tolist() == [line.split("\t")[1] for line in lines]
+
+
+def test_columns_may_be_separated_by_spaces_with_the_last_taking_the_rest():
+    name = saved("cat K AE T\ndog  D AO G\n", "words.dict")
+    train, _ = read(name, eval_data=name, columns=["word", "label"])
+    assert train.spec.label.vocabulary == ("D AO G", "K AE T")
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.lists(st.text('ab,;\t"\n# é', max_size=6).map(str.strip), min_size=2, max_size=2),
+        min_size=1,
+        max_size=8,
+    ),
+    st.sampled_from(",;"),
+)
+def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, separator):
+    rows = [[str(index), *row] for index, row in enumerate(rows)]
+    path = tmp_path_factory.mktemp("csv") / "data.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows([["n", "a", "b"], *rows])
+    (chunk,) = read_delimited(path, Reading())
+    columns = [cells.values.take(cells.codes).to_pylist() for cells in chunk.columns.values()]
+    assert list(map(list, zip(*columns, strict=True))) == rows
+
+
+def test_a_quoted_value_may_span_two_chunks(monkeypatch):
+    monkeypatch.setattr("input_fns.readers.rows._MOST_ROWS_A_CHUNK", 2)
+    name = saved('a,label\nx,1\n"y\nz",0\nw,1\nv,\n')
+    with pytest.raises(DataError, match="line 6, column 'label' has no label"):
+        read(name, eval_data=name)

@@ -1,0 +1,109 @@
+"""The feed for an input that gives its rows whole, as `Arrays` or `Chunks`, for us to batch."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from estimator_base.errors import DataError
+from estimator_base.plugins.user_code import blame
+from estimator_base.progress import Progress
+from input_fns import Arrays, Chunks
+from input_fns.registry import InputPlugin
+from trainer.feeding import row_orders
+from trainer.feeding.columns import Columns, Encoder, Key, Part, concatenate, rows_in
+from trainer.feeding.conformance import found_features, found_label
+from trainer.feeding.feed import Batches
+from trainer.feeding.from_disk import Blocks, from_disk
+from trainer.feeding.from_memory import from_memory
+
+# Chunks that take more than this are batched from disk.
+MOST_BYTES_IN_MEMORY = 2**28
+
+
+class RowFeed:
+    def __init__(
+        self, plugin: InputPlugin, mode: str, rows: Arrays | Chunks, params: dict[str, Any]
+    ) -> None:
+        self.name, self._mode, self._rows, self._seed = plugin.name, mode, rows, params["seed"]
+        self.check_not_empty()
+        self._batch_size = min(params["batch_size"], len(rows))
+        self._load = functools.cache(lambda keys: concatenate(list(self._parts(keys))))
+        self._blocks = functools.cache(lambda keys: Blocks(self._parts(keys)))
+        self.is_from_chunks = isinstance(rows, Chunks)
+        if isinstance(rows, Chunks):
+            shared = params["shared"]  # One encoder serves training and evaluation.
+            shared[Encoder] = shared.get(Encoder) or Encoder(params["spec"] or rows.spec)
+            self.notes, self.missed_share = list(rows.notes), rows.missed_share
+            self.features, self.label = dict(rows.spec.features), rows.spec.label
+            self._columns = Columns(rows.parts, shared[Encoder])
+            self._fits = len(rows) * self._columns.bytes_a_row <= MOST_BYTES_IN_MEMORY
+        else:
+            self.notes, self.missed_share = [rows.note] if rows.note else [], 0.0
+            self._columns, self._fits = Columns([rows], None), True
+            with blame(DataError, f"The input {plugin.name!r}"):
+                features, labels = self.one_pass().input_fn()
+            self.features, self.label = (
+                found_features(plugin, features),
+                found_label(plugin, labels),
+            )
+            self._check_labels(rows)
+
+    def known_steps(self) -> int:
+        return math.ceil(len(self._rows) / self._batch_size)
+
+    count_steps = known_steps
+
+    def fingerprint(self) -> str | None:
+        return (
+            self._rows.fingerprint if isinstance(self._rows, Chunks) else self._rows.fingerprint()
+        )
+
+    def check_not_empty(self) -> None:
+        if not len(self._rows):
+            raise DataError(f"The input {self.name!r} has no {self._mode} rows. Check its data.")
+
+    def endless(self, start_step: int) -> Batches:
+        shuffle = self._batch_size, self._seed, start_step
+        if not self._fits:
+            return from_disk(self._columns, lambda keys: self._blocks(keys).shuffled(*shuffle))
+        return from_memory(
+            self._columns, self._load, row_orders.shuffled(len(self._rows), *shuffle)
+        )
+
+    def one_pass(self) -> Batches:
+        if not self._fits:
+            return from_disk(
+                self._columns, lambda keys: self._blocks(keys).in_order(self._batch_size)
+            )
+        order = row_orders.in_order(len(self._rows), self._batch_size)
+        return from_memory(self._columns, self._load, order)
+
+    def sample(self, rows: int) -> Batches:
+        first = self._columns.first
+        some = first[:: max(1, len(first) // max(rows, self._batch_size))]
+        order = row_orders.in_order(len(some), self._batch_size)
+        return from_memory(self._columns, lambda keys: next(self._columns.parts(keys, some)), order)
+
+    def _parts(self, keys: frozenset[Key]) -> Iterator[Part]:
+        done = 0
+        with Progress("preprocess", unit="rows", total=len(self._rows), only_if_slow=True) as bar:
+            for part in self._columns.parts(keys or self._columns.layout):
+                bar.update(done := done + rows_in(part))
+                yield part
+        if done != len(self._rows):
+            raise DataError(
+                f"The input {self.name!r} gave {done:,} rows, but declared {len(self._rows):,}."
+            )
+
+    def _check_labels(self, rows: Arrays) -> None:
+        if self.label and self.label.classes and rows.labels is not None:
+            wrong = np.argwhere((rows.labels < 0) | (rows.labels >= self.label.classes))
+            if len(wrong):
+                raise DataError(
+                    f"Row {wrong[0, 0] + 1:,} of the {self._mode} data has the label "
+                    f"{rows.labels[tuple(wrong[0])]}, outside 0..{self.label.classes - 1}. "
+                    "Correct the data, or the number of classes."
+                )
