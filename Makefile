@@ -22,6 +22,12 @@ test-install: $(VENV)/.dev
 benchmark: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
 
+# Plain TensorFlow 2.15, which must load our exports. It needs Python 3.11.
+.venv-tf215/.ready:
+	python3.11 -m venv .venv-tf215
+	.venv-tf215/bin/python -m pip install --quiet tensorflow==2.15.1
+	touch $@
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 

@@ -2,4 +2,10 @@ from .errors import ExportError as ExportError
 from .predictor import Predictor as Predictor
 from .predictor import load_predictor as load_predictor
 from .receivers import register_receiver as register_receiver
+from .reuse.importing import Imported as Imported
+from .reuse.importing import import_model as import_model
+from .reuse.scopes import save_scope as save_scope
+from .verbs.checking import check as check
+from .verbs.converting import convert as convert
+from .verbs.predicting import predict as predict
 from .verbs.showing import show as show

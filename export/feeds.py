@@ -1,5 +1,7 @@
 """Turns what a caller sends into the exact array that a tensor takes."""
 
+import datetime
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,16 +17,23 @@ from input_fns.features import describe_tensor
 def feed_converter(key: str, tensor: Tensor) -> Callable[[Any], NDArray[Any]]:
     """Returns a function that converts a value, and refuses one that would lose its meaning."""
     dtype = np.dtype(tf.as_dtype(tensor.dtype).as_numpy_dtype)
-    shape = tf.TensorShape(tensor.shape)
+    shape, is_text = tf.TensorShape(tensor.shape), dtype.hasobject
     last_good_shape = None
 
     def convert(value: Any) -> NDArray[Any]:
         nonlocal last_good_shape
-        try:
-            array = _texts(value) if dtype.hasobject else _numbers(value, dtype)
-        except (ValueError, TypeError) as error:
-            raise ExportError(f"The input {key} takes {tensor}, but {error}.") from None
+        array = value
+        if is_text or type(value) is not np.ndarray or value.dtype != dtype:
+            try:
+                value = _from_pandas(value, is_text) if hasattr(value, "isna") else value
+                array = _texts(value) if is_text else _numbers(value, dtype)
+            except (ValueError, TypeError, OverflowError) as error:
+                is_ragged = "inhomogeneous" in str(error) or "with a sequence" in str(error)
+                cause = "got rows of different lengths; pad them" if is_ragged else error
+                raise ExportError(f"The input {key} takes {tensor}, but {cause}.") from None
         if array.shape != last_good_shape:
+            if array.ndim == 1 and tensor.shape == (None, 1):
+                return array[:, None]
             if not shape.is_compatible_with(array.shape):
                 is_one_row = shape.rank and shape[1:].is_compatible_with(array.shape)
                 hint = " Put one row in a list of its own." if is_one_row else ""
@@ -36,22 +45,52 @@ def feed_converter(key: str, tensor: Tensor) -> Callable[[Any], NDArray[Any]]:
     return convert
 
 
+def _from_pandas(column: Any, is_text: bool) -> Any:
+    """Gives missing values, and whole numbers that stand for categories, as the readers do."""
+    if column.dtype.kind in "biuf" and not is_text and not column.hasnans:
+        return column.to_numpy()
+    values = (
+        column.to_numpy(object, na_value=None).tolist()
+        if column.dtype.kind != "M"
+        else [
+            None if is_missing else value
+            for value, is_missing in zip(column, column.isna(), strict=True)
+        ]
+    )
+    return [_as_category(value) for value in values] if is_text else values
+
+
+def _as_category(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return str(int(value) if float(value).is_integer() else value)
+    return value
+
+
 def _texts(value: Any) -> NDArray[Any]:
     array = np.asarray(value, dtype=object)  # NumPy's own bytes type drops trailing zeros.
-    for item in array.flat:
-        if not isinstance(item, str | bytes):
-            raise ValueError(f"got {item!r:.60}, which is not text")
-    return array
+    if set(map(type, array.flat)) <= {str, bytes}:
+        return array
+    return np.array([_text(item) for item in array.flat], object).reshape(array.shape)
+
+
+def _text(item: Any) -> str | bytes:
+    if isinstance(item, str | bytes):
+        return item
+    if item is None or (isinstance(item, float) and math.isnan(item)):
+        return ""
+    if isinstance(item, datetime.date):
+        return item.isoformat()
+    raise ValueError("inhomogeneous" if np.ndim(item) else f"got {item!r:.60}, which is not text")
 
 
 def _numbers(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     array = np.asarray(value)
-    if array.dtype == dtype:
-        return array
-    if array.dtype.kind in "SUT":
-        raise ValueError("got text")
+    if array.dtype.kind in "SUTMm":
+        raise ValueError("got text" if array.dtype.kind in "SUT" else "got dates")
     with np.errstate(invalid="ignore"):
-        converted = array.astype(dtype)
+        converted = array.astype(dtype, copy=False)
     if dtype.kind in "biu" and not np.array_equal(converted, array):
         raise ValueError(f"got {array[converted != array].flat[0]}, which that type cannot hold")
     return converted

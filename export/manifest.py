@@ -1,4 +1,4 @@
-"""`assets.extra/manifest.json`, which says what an export of ours came from."""
+"""The manifest, which says what an export of ours came from."""
 
 import dataclasses
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from estimator_base.errors import ExportError
 from estimator_base.files import read_versioned_json, write_versioned_json
+from input_fns import Spec
 
 FORMAT_VERSION = 1
 _PATH = "assets.extra/manifest.json"
@@ -25,8 +26,15 @@ class Manifest:
         write_versioned_json(saved_model / _PATH, dataclasses.asdict(self), FORMAT_VERSION)
 
 
+def spec_of(saved_model: Path) -> Spec | None:
+    manifest = read_manifest(saved_model)
+    return Spec.from_json(manifest.spec) if manifest else None
+
+
 def read_manifest(saved_model: Path) -> Manifest | None:
     """Returns None for a SavedModel that something else made."""
     if not (saved_model / _PATH).exists():
+        return None
+    if b'"fingerprints"' not in (saved_model / _PATH).read_bytes():  # Another tool's manifest.
         return None
     return Manifest(**read_versioned_json(saved_model / _PATH, FORMAT_VERSION, ExportError))

@@ -1,7 +1,7 @@
 """Calls a SavedModel from Python."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import tensorflow as tf
@@ -11,8 +11,9 @@ from estimator_base.bridge.internals import session_callable
 from estimator_base.errors import ExportError, listing, suggest
 from estimator_base.op_errors import op_error_text
 from export.feeds import feed_converter
-from export.graphs.saved_model_file import read_saved_model, serving_graph
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, signatures_of
+from export.graphs.nodes import ancestors, by_name
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
+from export.sources.source import Source
 from export.versions import find_saved_model
 
 _Call = Callable[[Mapping[str, Any]], dict[str, NDArray[Any]]]
@@ -21,42 +22,42 @@ _Call = Callable[[Mapping[str, Any]], dict[str, NDArray[Any]]]
 class Predictor:
     """A loaded SavedModel: `{name: array}` in, `{name: array}` out. Threads may share it."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        folder = find_saved_model(path)
-        graph = serving_graph(read_saved_model(folder))
-        self.path = str(folder)
-        self.signatures: dict[str, Signature] = signatures_of(graph)
-        self._calls: dict[tuple[str, ...], _Call] = {}
-        # Running on the caller's thread saves more than a small model's ops take.
-        config = tf.compat.v1.ConfigProto(
-            inter_op_parallelism_threads=-1, allow_soft_placement=True
-        )
-        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        try:
-            with self._session.graph.as_default():
-                loader = (
-                    tf.compat.v1.saved_model.load.__wrapped__
-                )  # Without its deprecation notice.
-                loader(self._session, graph.meta_info_def.tags, self.path, clear_devices=True)
-        except (tf.errors.OpError, ValueError, KeyError) as error:
-            self.close()
-            raise ExportError(
-                f"Cannot load {folder}: {op_error_text(error)} Copy or export it again."
-            ) from error
+    def __init__(
+        self,
+        source: Source,
+        signatures: Mapping[str, Signature] | None = None,
+        set_up: Sequence[str] | None = None,
+    ) -> None:
+        """Use `load_predictor` to make one."""
+        self.path = str(source.path)
+        self.signatures = dict(signatures or source.signatures)
+        self._source, self._session = source, source.open_session(set_up)
+        self._calls: dict[tuple[Any, ...], _Call] = {}
 
     def __call__(
-        self, inputs: Mapping[str, Any], signature: str = DEFAULT_SIGNATURE
+        self,
+        inputs: Mapping[str, Any] | Any,
+        signature: str = DEFAULT_SIGNATURE,
+        *,
+        fetch: str | Sequence[str] = (),
     ) -> dict[str, NDArray[Any]]:
-        """Runs a batch. Inputs go by their signature key or by their `name:0`."""
+        """Runs a batch.
+
+        Args:
+            inputs: Arrays or lists, by signature key or by any tensor's `name:0`; or a DataFrame,
+                whose other columns are ignored.
+            signature: Whose keys are meant.
+            fetch: Keys or tensor names to return in place of the signature's outputs.
+        """
+        if type(inputs) is not dict:
+            inputs = self._as_dict(inputs, signature)
+        wanted = (fetch,) if type(fetch) is str else tuple(fetch)
+        key = (signature, wanted, *inputs)
+        call = self._calls.get(key)
+        if call is None:
+            call = self._calls.setdefault(key, self._prepare(signature, list(inputs), wanted))
         try:
-            key = (signature, *inputs.keys())
-        except AttributeError:
-            example = listing(f'"{key}": ...' for key in self._signature(signature).inputs)
-            raise ExportError(f"Give the inputs by name, as in {{{example}}}.") from None
-        if key not in self._calls:
-            self._calls[key] = self._prepare(signature, list(inputs.keys()))
-        try:
-            return self._calls[key](inputs)
+            return call(inputs)
         except tf.errors.OpError as error:
             raise ExportError(f"The model refused these inputs: {op_error_text(error)}") from error
 
@@ -71,36 +72,87 @@ class Predictor:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _signature(self, name: str) -> Signature:
+    def signature(self, name: str = DEFAULT_SIGNATURE) -> Signature:
         if name not in self.signatures:
             raise ExportError(f"There is no signature {name!r}. {suggest(name, self.signatures)}")
         return self.signatures[name]
 
-    def _prepare(self, name: str, given: list[str]) -> _Call:
-        signature = self._signature(name)
-        known = {tensor.name: tensor for tensor in signature.inputs.values()} | {**signature.inputs}
-        for key in given:
-            if key not in known:
-                hint = suggest(str(key), signature.inputs)
-                raise ExportError(f"The signature {name} has no input {key!r}. {hint}")
-        fed = [known[key].name for key in given]
-        if missing := [key for key, tensor in signature.inputs.items() if tensor.name not in fed]:
-            wanted = listing(f"{key} ({signature.inputs[key]})" for key in missing)
-            raise ExportError(f"The signature {name} also needs {wanted}.")
-        converters = [(key, feed_converter(key, known[key])) for key in given]
-        outputs = list(signature.outputs)
-        run = session_callable(self._session, [signature.outputs[k].name for k in outputs], fed)
+    def _as_dict(self, inputs: Any, signature: str) -> dict[str, Any]:
+        if isinstance(inputs, Mapping):
+            return dict(inputs)
+        keys = self.signature(signature).inputs
+        if not hasattr(inputs, "columns"):
+            example = listing(f'"{key}": ...' for key in keys)
+            raise ExportError(f"Give the inputs by name, as in {{{example}}}.")
+        return {key: inputs[key] for key in keys if key in inputs.columns}
+
+    def _prepare(self, name: str, given: list[str], wanted: tuple[str, ...]) -> _Call:
+        # With tensors named on both sides, a model needs no signature.
+        has_signature = name in self.signatures or not wanted
+        signature = self.signature(name) if has_signature else Signature("", {}, {})
+        feeds = {key: self._input(key, name, signature) for key in given}
+        fetches = {
+            k: signature.outputs.get(k) or self._source.tensor(k) for k in wanted
+        } or signature.outputs
+        if any(
+            tensor.dtype == "composite"
+            for tensor in (*signature.inputs.values(), *fetches.values())
+        ):
+            raise ExportError(
+                f"The signature {name} has sparse or ragged tensors. Use tf.saved_model.load."
+            )
+        fed = [tensor.name for tensor in feeds.values()]
+        if len(set(fed)) < len(fed):
+            raise ExportError(f"Two of {listing(given)} are the same input. Give it once.")
+        needed = ancestors(
+            by_name(self._source.graph.graph_def), (t.name for t in fetches.values()), fed
+        )
+        missing = [
+            f"{key} ({tensor})"
+            for key, tensor in signature.inputs.items()
+            if tensor.name not in fed and tensor.name.partition(":")[0] in needed
+        ]
+        if missing:
+            raise ExportError(f"The signature {name} also needs {listing(missing, 40)}.")
+
+        converters = [(key, feed_converter(key, tensor)) for key, tensor in feeds.items()]
+        # A session refuses to fetch what it is fed.
+        echoed = [(key, fed.index(t.name)) for key, t in fetches.items() if t.name in fed]
+        computed = [key for key, tensor in fetches.items() if tensor.name not in fed]
+        try:
+            run = (
+                session_callable(self._session, [fetches[k].name for k in computed], fed)
+                if computed
+                else None
+            )
+        except tf.errors.OpError as error:
+            raise ExportError(f"The signature {name} cannot run: {op_error_text(error)}") from error
 
         def call(inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-            values = run(*[convert(inputs[key]) for key, convert in converters])
-            return dict(zip(outputs, values, strict=False))
+            arrays = [convert(inputs[key]) for key, convert in converters]
+            outputs = dict(zip(computed, run(*arrays) if run else (), strict=False))
+            for key, index in echoed:
+                outputs[key] = arrays[index]
+            return outputs
 
         return call
 
+    def _input(self, key: str, name: str, signature: Signature) -> Tensor:
+        for each in (signature, self.signatures.get(f"optional:{name}", signature)):
+            for input_key, tensor in each.inputs.items():
+                if key in (input_key, tensor.name):
+                    return tensor
+        if ":" in str(key):
+            return self._source.tensor(key)
+        raise ExportError(
+            f"The signature {name} has no input {key!r}. {suggest(str(key), signature.inputs)}"
+        )
 
-def load_predictor(path: str | os.PathLike[str]) -> Predictor:
+
+def load_predictor(path: str | os.PathLike[str], tags: str | Sequence[str] = ()) -> Predictor:
     """Loads a version folder, or the newest version in an export folder or a run's folder.
 
     Loading runs the model's graph, so load only models that you trust.
     """
-    return Predictor(path)
+    tags = tags.split(",") if isinstance(tags, str) else tags
+    return Predictor(Source.of_saved_model(find_saved_model(path), tags))

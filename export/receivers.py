@@ -10,7 +10,7 @@ from estimator_base.plugins.registry import Function, Plugin, Registry
 # From a batch of features, as arrays by name, to what a client would send for them, by input key.
 Encoder: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
-_BUILT_IN_FORMS = ("raw", "example", "image")
+_BUILT_IN_FORMS = ("raw", "example", "image", "optional")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -29,15 +29,16 @@ def find_saved_model(path: str | bytes | os.PathLike[str]) -> Path:
     """Returns the SavedModel at a path, or the newest in an export folder or a run's folder."""
     given = Path(os.path.abspath(os.path.expanduser(os.fsdecode(path))))
     if not given.exists():
-        raise ExportError(f"There is no folder {given}. Check the path.")
+        raise ExportError(f"There is no file or folder {given}. Check the path.")
     if given.name in (BINARY_FILE, TEXT_FILE):
         return given.parent
     for folder in (given, *versions_in(given)[-1:], *versions_in(given / "export")[-1:]):
         if (folder / BINARY_FILE).exists() or (folder / TEXT_FILE).exists():
             return folder
     raise ExportError(
-        f"{given} holds no {BINARY_FILE}, and no numbered version that does. "
-        "Give the folder of a SavedModel, or its parent."
+        f"{given} holds no {BINARY_FILE}, and has no highest version that does. Give the folder of "
+        "a "
+        "SavedModel or its parent, or make one of any other model with `python -m export convert`."
     )
 
 

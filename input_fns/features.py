@@ -29,6 +29,7 @@ class Feature:
         shape: The shape of one row, without the batch. None stands for a size that varies.
         default: The value of each element when a `tf.train.Example` lacks the feature, and the
             padding of a feature whose size varies.
+        optional: Whether an input and a client may leave it out altogether, to get its default.
         classes: For a label of class ids, how many there are. Other ids are refused.
         kind: What `model_fns.preprocess` makes of it: one of KINDS. By default a string is a
             category and anything else a number. A key or a weight is not learned from.
@@ -49,6 +50,7 @@ class Feature:
     shape: Sequence[int | None] = ()
     _: dataclasses.KW_ONLY
     default: bool | int | float | str | None = None
+    optional: bool | None = None
     classes: int | None = None
     kind: str | None = None
     vocabulary: Sequence[str] | None = None
@@ -77,6 +79,8 @@ class Feature:
             )
         if self.default is not None and isinstance(self.default, str) != (dtype == "string"):
             raise DataError(f"The default {self.default!r} does not suit the dtype {dtype}.")
+        if self.optional and self.default is None:
+            raise DataError("An optional feature needs a default.")
         object.__setattr__(self, "dtype", dtype)
         for field in dataclasses.fields(self):
             if isinstance(value := getattr(self, field.name), list):
@@ -144,6 +148,8 @@ class Spec:
     label: Feature | None = None
     # The column that the label is read from.
     label_name: str | None = None
+    # How many training rows it was inferred from.
+    rows: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, Mapping) or not all(
@@ -166,13 +172,14 @@ class Spec:
             "features": {name: feature.to_json() for name, feature in self.features.items()},
             "label": self.label and self.label.to_json(),
             "label_name": self.label_name,
+            "rows": self.rows,
         }
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         features = {name: Feature(**fields) for name, fields in content["features"].items()}
         label = content["label"] and Feature(**content["label"])
-        return cls(features, label, content["label_name"])
+        return cls(features, label, content["label_name"], content["rows"])
 
 
 def describe_tensor(dtype: str, shape: Sequence[int | None] | None) -> str:

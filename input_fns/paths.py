@@ -4,7 +4,9 @@ import glob
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+from estimator_base.cli.settings import texts
 from estimator_base.errors import DataError
 
 
@@ -25,3 +27,19 @@ def list_files(paths: Iterable[str]) -> list[Path]:
         inside = glob.glob(os.path.join(glob.escape(match), "**"), recursive=True)
         files += [Path(file) for file in (match, *sorted(inside)) if os.path.isfile(file)]
     return list(dict.fromkeys(files))
+
+
+def absolute(path: str) -> str:
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+
+
+def data_items(value: Any) -> tuple[Any, ...]:
+    """Returns absolute paths, or a table in memory as the only item."""
+    first = value[0] if isinstance(value, tuple) and len(value) == 1 else value
+    if hasattr(first, "keys"):
+        return (first,)
+    if hasattr(value, "shape"):
+        raise ValueError('paths, a DataFrame, or arrays by name such as {"x": x, "label": y}')
+    # An existing path is taken whole, even with a comma in it.
+    is_one = isinstance(value, str) and os.path.exists(value)
+    return tuple(map(absolute, [value] if is_one else texts(value)))

@@ -10,7 +10,8 @@ PUBLIC = {
     "estimator_base": "EstimatorTrainerError TryAgainLater enable_estimator",
     "input_fns": "Arrays Chunks DataError Feature Spec register_input",
     "model_fns": "ModelError Preprocessed preprocess register_estimator register_model",
-    "export": "ExportError Predictor load_predictor register_receiver show",
+    "export": "ExportError Imported Predictor check convert import_model load_predictor predict "
+    "register_receiver save_scope show",
     "trainer": "ConfigError Result evaluate_run export_run list_plugins run_experiment",
 }
 

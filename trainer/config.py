@@ -12,6 +12,8 @@ from estimator_base.errors import ConfigError
 from estimator_base.plugins.loading import is_file_source
 from estimator_base.plugins.params import parse_params
 from estimator_base.plugins.registry import PluginRef
+from export.verbs.settings import PublishSettings
+from input_fns.paths import absolute, data_items
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
@@ -31,20 +33,9 @@ def _plugin(value: Any) -> PluginRef:
     return value
 
 
-def _absolute(path: str) -> str:
-    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
-
-
-def _data(value: Any) -> tuple[Any, ...]:
-    """Returns absolute paths, or a table in memory as the only item."""
-    first = value[0] if isinstance(value, tuple) and len(value) == 1 else value
-    if hasattr(first, "keys"):
-        return (first,)
-    if hasattr(value, "shape"):
-        raise ValueError('paths, a DataFrame, or arrays by name such as {"x": x, "label": y}')
-    # An existing path is taken whole, even with a comma in it.
-    is_one = isinstance(value, str) and os.path.exists(value)
-    return tuple(map(_absolute, [value] if is_one else texts(value)))
+def _checkpoint_step(value: Any) -> int:
+    """Also takes a checkpoint's name, such as model.ckpt-100."""
+    return _count(str(value).rpartition("model.ckpt-")[2].partition(".")[0])
 
 
 def _json_object(value: Any) -> dict[str, Any]:
@@ -60,7 +51,7 @@ def _json_object(value: Any) -> dict[str, Any]:
 
 
 def _sources(value: Any) -> tuple[str, ...]:
-    return tuple(_absolute(each) if is_file_source(each) else each for each in texts(value))
+    return tuple(absolute(each) if is_file_source(each) else each for each in texts(value))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -92,8 +83,10 @@ class EvaluateConfig(PluginConfig):
     eval_input: PluginRef | None = setting(
         None, _plugin, "Data", "The input to evaluate on. Default: --input, in eval mode.", "NAME"
     )
-    data: Data = setting((), _data, "Data", "Files, folders or globs to train on.", "PATHS")
-    eval_data: Data = setting((), _data, "Data", "Files, folders or globs to evaluate on.", "PATHS")
+    data: Data = setting((), data_items, "Data", "Files, folders or globs to train on.", "PATHS")
+    eval_data: Data = setting(
+        (), data_items, "Data", "Files, folders or globs to evaluate on.", "PATHS"
+    )
     columns: str | Sequence[str] = setting(
         (), texts, "Data", "The names of the columns of a file that has no header.", "A,B"
     )
@@ -110,6 +103,13 @@ class EvaluateConfig(PluginConfig):
         "The run's folder; a run resumes there. Default: a new one under runs/<model>/.",
         "DIR",
     )
+    checkpoint: int | None = setting(
+        None,
+        _checkpoint_step,
+        "Folders",
+        "For evaluate and export: which one. Default: the latest.",
+        "STEP",
+    )
     threads: int | None = setting(
         None,
         whole_number(1, 4096),
@@ -120,12 +120,12 @@ class EvaluateConfig(PluginConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportConfig(EvaluateConfig):
+class ExportConfig(PublishSettings, EvaluateConfig):
     export_dir: PathLike | None = setting(
         None, text, "Folders", "Where versions are published. Default: <model_dir>/export.", "DIR"
     )
-    random_outputs: str | Sequence[str] = setting(
-        (), texts, "Export", "Outputs that are meant to be random, and so are not compared.", "A,B"
+    tags: str | Sequence[str] = setting(
+        (), texts, "Export", "The graph's tags. Default: serve.", "A,B"
     )
 
 
@@ -203,6 +203,8 @@ DATA_SETTINGS = (
     "key",
     "feature_spec",
 )
+
+EXPORT_SETTINGS = ("as_text", "freeze", "use_moving_averages", "tags", "random_outputs")
 
 
 def given_settings(config: Settings) -> dict[str, Any]:

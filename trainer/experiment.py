@@ -11,7 +11,7 @@ from estimator_base.errors import ConfigError
 from estimator_base.folders import writable_folder
 from export.building.exporter import try_serving_graph
 from input_fns import Spec
-from trainer.config import DATA_SETTINGS, DEFAULT_TRAIN_STEPS, Config
+from trainer.config import DATA_SETTINGS, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
 from trainer.feeding.data import open_data
 from trainer.loop.evaluation import check_evaluable
 from trainer.loop.threads import session_config
@@ -25,7 +25,7 @@ _MODES = tf.estimator.ModeKeys
 _RECORDED_AS_GIVEN = (
     *DATA_SETTINGS,
     *("eval_steps", "eval_every", "checkpoint_every", "keep_checkpoints"),
-    *("summary_every", "random_outputs", "threads"),
+    *("summary_every", "threads", *EXPORT_SETTINGS),
 )
 
 

@@ -14,6 +14,7 @@ from estimator_base.bridge.internals import warm_start_settings
 from estimator_base.errors import DataError, ModelError
 from estimator_base.op_errors import failed_op_name, op_error_text
 from estimator_base.plugins.user_code import blame, users_frames
+from export.building.optional_inputs import with_optional_features
 from model_fns.registry import ModelPlugin
 from trainer.feeding.conformance import CHECK_SCOPE
 from trainer.seeding import seeded
@@ -74,6 +75,7 @@ class Model:
     def _model_fn(
         self, features: Any, labels: Any, mode: str, params: dict[str, Any], config: Any
     ) -> tf.estimator.EstimatorSpec:
+        features = with_optional_features(features, params["spec"])
         given = dict(features)
         with self._running_plugin(f"in {mode_name(mode)} mode"):
             if self._canned:

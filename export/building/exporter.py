@@ -1,18 +1,22 @@
 """Exports, verifies, and only then publishes."""
 
+import contextlib
+import dataclasses
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import tensorflow as tf
 
-from estimator_base.errors import ExportError
-from estimator_base.op_errors import op_error_text
 from export.building.serving_graph import ServingGraph
 from export.building.verification import Reference, verify
-from export.graphs.saved_model_file import read_saved_model, write_saved_model
+from export.finishing import finish_files, publishing
+from export.graphs.saved_model_file import SERVE, read_saved_model, write_saved_model
+from export.made_up import made_up_rows
 from export.manifest import Manifest
-from export.versions import publish, staging_folder
+from export.predictor import load_predictor
+from export.serving_rules.warm_up import write_warm_up
+from export.versions import publish
 from input_fns import Spec
 
 
@@ -26,6 +30,14 @@ def try_serving_graph(estimator: tf.estimator.Estimator, spec: Spec) -> list[str
     return serving.notes
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    as_text: bool = False
+    freeze: bool = False
+    tags: Sequence[str] = SERVE
+    random_outputs: Collection[str] = ()
+
+
 def export_version(
     estimator: tf.estimator.Estimator,
     spec: Spec,
@@ -34,25 +46,39 @@ def export_version(
     export_dir: Path,
     references: Sequence[Reference],
     manifest: Manifest,
-    random_outputs: Collection[str] = (),
+    options: Options,
 ) -> Path:
     """Returns the new version's folder. If anything fails, nothing is published."""
+    with publishing(export_dir) as staging:
+        folder = stage_version(estimator, spec, checkpoint, staging, references, options)
+        manifest.write(folder)
+        return publish(folder, export_dir)
+
+
+def stage_version(
+    estimator: tf.estimator.Estimator,
+    spec: Spec,
+    checkpoint: str,
+    staging: Path,
+    references: Sequence[Reference],
+    options: Options,
+) -> Path:
+    """Returns a verified SavedModel within `staging`."""
     serving = ServingGraph(estimator, spec)
     exporter = tf.estimator.Estimator(serving.model_fn, config=estimator.config)
-    try:
-        with staging_folder(export_dir) as staging:
-            written = exporter.export_saved_model(
-                str(staging), serving.receiver_fn, checkpoint_path=checkpoint
-            )
-            folder = Path(os.fsdecode(written))
-            saved_model = read_saved_model(folder)
-            serving.finish(saved_model.meta_graphs[0])
-            write_saved_model(folder, saved_model)
-            manifest.write(folder)
-            verify(folder, serving.pairings, references, random_outputs)
-            return publish(folder, export_dir)
-    except (OSError, tf.errors.OpError) as error:
-        raise ExportError(
-            f"Cannot export to {export_dir}: {op_error_text(error)} Nothing was published. "
-            "Check the folder's free space and permissions."
-        ) from error
+    written = exporter.export_saved_model(
+        str(staging), serving.receiver_fn, checkpoint_path=checkpoint
+    )
+    folder = Path(os.fsdecode(written))
+    saved_model = read_saved_model(folder)
+    serving.finish(saved_model.meta_graphs[0], options.tags)
+    write_saved_model(folder, saved_model)
+    finish_files(folder, as_text=options.as_text, freeze=options.freeze, keep=serving.named_tensors)
+    with load_predictor(folder) as predictor:
+        verify(predictor, serving.pairings, references, options.random_outputs)
+        requests = {}
+        for name, pairing in serving.pairings.items():
+            with contextlib.suppress(Exception):  # A user's encoder may refuse made-up rows.
+                requests[name] = pairing.encode(made_up_rows(spec.features))
+        write_warm_up(folder, predictor, requests)
+    return folder

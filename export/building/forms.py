@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from estimator_base.errors import ExportError, listing
 from estimator_base.plugins.user_code import blame
-from export.building.examples import fits_in_example, parse_examples, serialize_examples
+from export.examples import fits_in_example, parse_examples, serialize_examples
 from export.receivers import RECEIVERS, Encoder, ReceiverPlugin
 from input_fns import Feature, Spec
 from input_fns.images import decode_images, encode_images
@@ -34,11 +33,9 @@ def build_forms(
         notes.append(f"No example form: an Example cannot hold the shape of {listing(unfit)}.")
     else:
         examples = tf.compat.v1.placeholder(tf.string, [None])
-        stored = {name: feature for name, feature in used.items() if feature.is_encoded}
 
         def encode(batch: dict[str, Any]) -> dict[str, Any]:
-            rows = {name: batch[name] for name in used} | _as_png(batch, stored)
-            return {"examples": serialize_examples(rows)}
+            return {"examples": serialize_examples({name: batch[name] for name in used}, used)}
 
         yield Form(EXAMPLE, {"examples": examples}, parse_examples(examples, used), encode)
     if images := {name: feature for name, feature in used.items() if feature.pixel_range}:
@@ -47,7 +44,7 @@ def build_forms(
             "image",
             files,
             {name: decode_images(files[f"{name}_bytes"], images[name]) for name in images},
-            lambda batch: {f"{name}_bytes": png for name, png in _as_png(batch, images).items()},
+            lambda batch: {f"{n}_bytes": encode_images(batch[n], images[n]) for n in images},
         )
     for plugin in RECEIVERS.all().values():
         with tf.Graph().as_default():  # So that one meant for another model leaves no ops in ours.
@@ -56,10 +53,6 @@ def build_forms(
             notes.append(f"No {plugin.name} form: this model has no {listing(sorted(foreign))}.")
         else:
             yield _checked(_registered_form(plugin, params), plugin, spec)
-
-
-def _as_png(batch: dict[str, Any], images: Mapping[str, Feature]) -> dict[str, Any]:
-    return {name: np.array(encode_images(batch[name], images[name]), object) for name in images}
 
 
 def _registered_form(plugin: ReceiverPlugin, params: dict[str, Any]) -> Form:

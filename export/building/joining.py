@@ -15,7 +15,13 @@ from export.building.forms import Form
 class Junction:
     """Builds the joins in the current graph. `connect` completes them in its saved form."""
 
-    def __init__(self, raw: Mapping[str, tf.Tensor], forms: Sequence[Form]) -> None:
+    def __init__(
+        self,
+        raw: Mapping[str, tf.Tensor],
+        forms: Sequence[Form],
+        fallbacks: Mapping[str, tf.Tensor],
+    ) -> None:
+        """`fallbacks` has the value of each optional feature when nothing gives it."""
         # For each form and key, the tensor that a client feeds.
         self.inputs: dict[str, dict[str, tf.Tensor]] = {}
         # A placeholder's op, the op to make of it, and that op's input.
@@ -23,6 +29,10 @@ class Junction:
         is_fed = {form.name: self._gate(form) for form in forms}
         for name, placeholder in raw.items():
             sources = [(f.features[name], is_fed[f.name]) for f in forms if name in f.features]
+            if name in fallbacks:
+                sources.append(
+                    (fallbacks[name], ~tf.reduce_any([False, *(fed for _, fed in sources)]))
+                )
             if sources:
                 default = _whichever_was_fed(name, sources)
                 self._rewirings[placeholder.op.name] = ("PlaceholderWithDefault", default.name)

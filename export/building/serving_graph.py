@@ -1,7 +1,7 @@
 """The graph that an export serves: raw placeholders, the model, every form, and the signatures."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -9,16 +9,21 @@ import tensorflow as tf
 from estimator_base.errors import ExportError, ModelError
 from export.building.forms import EXAMPLE, Form, build_forms
 from export.building.joining import Junction
+from export.building.optional_inputs import filled_with_default, models_own_options
 from export.building.output_sets import PREDICT, OutputSet, output_sets, predictions_of
+from export.graphs.collections import VARIABLE_COLLECTIONS, messages_in, variable_parts
 from export.graphs.naming import Names
+from export.graphs.nodes import op_types
 from export.graphs.portability import make_portable
-from export.graphs.protos import MetaGraphDef
+from export.graphs.private import MetaGraphDef
+from export.graphs.pruning import prune
 from export.graphs.renaming import rename_ops
-from export.graphs.signatures import DEFAULT_SIGNATURE
+from export.graphs.saved_model_file import assets_of, set_up_ops
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
+from export.serving_rules.methods import method_problem
 from input_fns import Spec
 
 _RAW = "raw"
-_TensorInfo = tf.compat.v1.TensorInfo
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Pairing:
     # Its inputs, from a batch of features.
     encode: Callable[[dict[str, Any]], dict[str, Any]]
     output_set: str
-    signature_def: Any
+    signature: Signature
 
 
 class ServingGraph:
@@ -56,55 +61,109 @@ class ServingGraph:
     ) -> tf.estimator.EstimatorSpec:
         model = self._estimator.model_fn(features, None, mode, config)
         sets = output_sets(model)
-        needs = {name: self._features_behind(each.tensors.values()) for name, each in sets.items()}
-        used = {k: f for k, f in self._spec.features.items() if any(k in n for n in needs.values())}
-        if not used:
+        reached = {
+            name: _ops_behind(each.tensors.values(), self._raw) for name, each in sets.items()
+        }
+        everything = set().union(*reached.values())
+        used = {k: f for k, f in self._spec.features.items() if self._raw[k].op in everything}
+        required = [name for name, feature in used.items() if not feature.optional]
+        if not required:
             raise ModelError("The model's predictions depend on no feature. Compute them from one.")
+        options = {k: v for k, v in models_own_options(everything).items() if k not in self._raw}
+        self._options = {key: default for key, (_, default) in options.items()}
+        self._fed = self._raw | {key: tensor for key, (tensor, _) in options.items()}
         with tf.name_scope("serving"):
             forms = list(build_forms(self._spec, used, self._estimator.params, self.notes))
-            self._junction = Junction(self._raw, forms)
+            fallbacks = {
+                k: filled_with_default(f, self._raw[required[0]])
+                for k, f in used.items()
+                if f.optional
+            }
+            self._junction = Junction(self._raw, forms, fallbacks)
             self._name(self._raw)
+            self._name({key: self._fed[key] for key in options})
             outputs = self._named_outputs(sets, predictions_of(model))
             for form in forms:
                 self._name(self._junction.inputs[form.name], on_clash=f"_{form.name}")
-        has_examples = any(form.name == EXAMPLE for form in forms)
         for name, output_set in sets.items():
-            own_form = _RAW if output_set.method == PREDICT or not has_examples else EXAMPLE
-            for form in (Form(_RAW, {}, {}, lambda batch: {}), *forms):
-                method = output_set.method if form.name == EXAMPLE else PREDICT
-                signature = name if form.name == own_form else f"{form.name}:{name}"
-                self.pairings[signature] = self._pair(
-                    form, needs[name], name, method, outputs[name]
-                )
+            needs = [key for key, tensor in self._fed.items() if tensor.op in reached[name]]
+            self._pair_with_each_form(
+                name, output_set.method, outputs[name], forms, needs, required
+            )
         return model
 
-    def finish(self, graph: MetaGraphDef) -> None:
-        """Gives the graph that `export_saved_model` wrote our signatures and names."""
+    @property
+    def named_tensors(self) -> tuple[str, ...]:
+        return tuple(self._new_op_names.values())
+
+    def finish(self, graph: MetaGraphDef, tags: Sequence[str]) -> None:
+        """Gives the graph that `export_saved_model` wrote our signatures and names, and no more."""
         self._junction.connect(graph.graph_def)
+        graph.meta_info_def.tags[:] = tags
         graph.signature_def.clear()
         for name, pairing in self.pairings.items():
-            graph.signature_def[name].CopyFrom(pairing.signature_def)
+            graph.signature_def[name].CopyFrom(pairing.signature.to_proto())
+        saver = graph.saver_def
+        variables = (v for key in VARIABLE_COLLECTIONS for v in messages_in(graph, key))
+        roots = [
+            *self._new_op_names,
+            *set_up_ops(graph),
+            saver.restore_op_name,
+            saver.save_tensor_name,
+        ]
+        roots += [part for variable in variables for part in variable_parts(variable)]
+        prune(graph, roots + [asset.tensor_info.name for asset in assets_of(graph)])
         rename_ops(graph, self._new_op_names)
         make_portable(graph)
+
+    def _pair_with_each_form(
+        self,
+        name: str,
+        method: str,
+        outputs: Mapping[str, tf.Tensor],
+        forms: list[Form],
+        needs: list[str],
+        required: list[str],
+    ) -> None:
+        demanded = [key for key in needs if key in required] or required[:1]
+        examples = next((form for form in forms if form.name == EXAMPLE), None)
+        own_form = _RAW
+        if method != PREDICT and examples:
+            own_form = EXAMPLE
+            if problem := method_problem(
+                self._pair(examples, demanded, name, method, outputs).signature
+            ):
+                self.notes.append(f"{name} is a Predict signature, as one for {method} {problem}.")
+                method = PREDICT
+        for form in (Form(_RAW, {}, {}, lambda batch: {}), *forms):
+            signature = name if form.name == own_form else f"{form.name}:{name}"
+            self.pairings[signature] = self._pair(
+                form, demanded, name, method if form is examples else PREDICT, outputs
+            )
+        if optional := [key for key in needs if key not in required]:
+            form = Form("optional", {}, {}, lambda batch: {})
+            self.pairings[f"optional:{name}"] = self._pair(
+                form, demanded + optional, name, PREDICT, outputs
+            )
 
     def _pair(
         self, form: Form, needs: list[str], name: str, method: str, outputs: Mapping[str, tf.Tensor]
     ) -> Pairing:
         raw_keys = [key for key in needs if key not in form.features]
-        inputs = {key: _info(self._raw[key]) for key in raw_keys}
+        inputs = {key: Tensor.of(self._fed[key]) for key in raw_keys}
         # TensorFlow Serving's Classify and Regress want their one input under this key.
         keys = {key: key if method == PREDICT else "inputs" for key in form.placeholders}
         for key, placeholder in form.placeholders.items():
-            inputs[keys[key]] = _info(placeholder, self._junction.inputs[form.name][key].name)
+            fed = self._junction.inputs[form.name][key]
+            inputs[keys[key]] = dataclasses.replace(Tensor.of(placeholder), name=fed.name)
 
         def encode(batch: dict[str, Any]) -> dict[str, Any]:
-            encoded = form.encode(dict(batch))
-            return {key: batch[key] for key in raw_keys} | {keys[key]: encoded[key] for key in keys}
+            encoded, values = form.encode(dict(batch)), self._options | batch
+            return {key: values[key] for key in raw_keys} | {keys[k]: encoded[k] for k in keys}
 
-        signature_def = tf.compat.v1.saved_model.build_signature_def(
-            inputs, {key: _info(t) for key, t in outputs.items()}, f"tensorflow/serving/{method}"
+        return Pairing(
+            encode, name, Signature(method, inputs, {k: Tensor.of(t) for k, t in outputs.items()})
         )
-        return Pairing(encode, name, signature_def)
 
     def _named_outputs(
         self, sets: Mapping[str, OutputSet], predictions: Mapping[str, tf.Tensor]
@@ -126,39 +185,32 @@ class ServingGraph:
         for key, name in self._names.claim(tensors, on_clash).items():
             self._new_op_names[tensors[key].op.name] = name
 
-    def _features_behind(self, outputs: Iterable[Any]) -> list[str]:
-        """Returns the features that the outputs are computed from."""
-        if not all(map(tf.is_symbolic_tensor, outputs := list(outputs))):
-            raise ExportError("A sparse or ragged output cannot be served. Make it a dense tensor.")
-        pending = [tensor.op for tensor in outputs]
-        reached = set(pending)
-        while pending:
-            op = pending.pop()
-            new = {*(tensor.op for tensor in op.inputs), *op.control_inputs} - reached
-            reached |= new
-            pending += new
-        for op in reached - {tensor.op for tensor in self._raw.values()}:
-            if op.type == "Placeholder":
-                raise ExportError(
-                    f"The predictions need the placeholder {op.name}, which no client would feed. "
-                    "Make it a feature, or use tf.compat.v1.placeholder_with_default."
-                )
-        if _calls_python(reached):
+
+def _ops_behind(outputs: Iterable[Any], raw: Mapping[str, tf.Tensor]) -> set[tf.Operation]:
+    """Returns the ops that the outputs are computed by, if a server could run them."""
+    if not all(map(tf.is_symbolic_tensor, outputs := list(outputs))):
+        raise ExportError("A sparse or ragged output cannot be served. Make it a dense tensor.")
+    pending = [tensor.op for tensor in outputs]
+    reached = set(pending)
+    while pending:
+        op = pending.pop()
+        new = {*(tensor.op for tensor in op.inputs), *op.control_inputs} - reached
+        reached |= new
+        pending += new
+    for op in reached - {tensor.op for tensor in raw.values()}:
+        if op.type == "Placeholder":
             raise ExportError(
-                "The predictions call Python through tf.py_function or tf.numpy_function, which no "
-                "other process can run. Use TensorFlow ops, or call Python only in training."
+                f"The predictions need the placeholder {op.name}, which no client would feed. "
+                "Make it a feature, or use tf.compat.v1.placeholder_with_default."
             )
-        return [name for name, tensor in self._raw.items() if tensor.op in reached]
-
-
-def _calls_python(ops: set[tf.Operation]) -> bool:
-    types = {op.type for op in ops}
-    if any(attr.type == "func" for op in ops for attr in op.op_def.attr):
-        functions = tf.compat.v1.get_default_graph().as_graph_def().library.function
-        types |= {node.op for function in functions for node in function.node_def}
-    return any("PyFunc" in each for each in types)
-
-
-def _info(tensor: tf.Tensor, name: str | None = None) -> Any:
-    dtype = tensor.dtype.base_dtype.as_datatype_enum
-    return _TensorInfo(name=name or tensor.name, dtype=dtype, tensor_shape=tensor.shape.as_proto())
+    types = {op.type for op in reached}
+    if any(attr.type == "func" for op in reached for attr in op.op_def.attr):
+        types = op_types(
+            tf.compat.v1.get_default_graph().as_graph_def(), {op.name for op in reached}
+        )
+    if any("PyFunc" in each for each in types):
+        raise ExportError(
+            "The predictions call Python through tf.py_function or tf.numpy_function, which no "
+            "other process can run. Use TensorFlow ops, or call Python only in training."
+        )
+    return reached

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,16 @@ from numpy.typing import NDArray
 
 from estimator_base.errors import DataError, ExportError
 from estimator_base.plugins.user_code import blame
+from export.building.optional_inputs import with_optional_features
 from export.building.output_sets import output_sets
 from export.building.serving_graph import Pairing
+from export.comparing import difference
 from export.graphs.signatures import DEFAULT_SIGNATURE
-from export.predictor import Predictor, load_predictor
+from export.predictor import Predictor
+from input_fns import Spec
 
 ROWS_TO_COMPARE = 256
 _MOST_BATCHES = 16
-# Of an output's largest value. Far above rounding, and far below any real difference.
-_TOLERANCE = 1e-4
 _Arrays = dict[str, NDArray[Any]]
 
 
@@ -37,6 +37,7 @@ class Reference:
 
 def predict_references(
     estimator: tf.estimator.Estimator,
+    spec: Spec,
     input_fn: Callable[[], Any],
     hooks: Sequence[Any],
     checkpoint: str,
@@ -45,7 +46,11 @@ def predict_references(
     layout: list[Any] = []
 
     def model_fn(features: Any, mode: str, config: Any) -> tf.estimator.EstimatorSpec:
-        features = {name: _as_an_example_holds(tensor) for name, tensor in features.items()}
+        # Without the optional ones, which most signatures cannot be given.
+        given = {name: features[name] for name, each in spec.features.items() if not each.optional}
+        features = with_optional_features(
+            {k: _as_an_example_holds(t) for k, t in given.items()}, spec
+        )
         model = estimator.model_fn(dict(features), None, mode, config)
         layout[:] = [features, {name: dict(s.tensors) for name, s in output_sets(model).items()}]
         flat = {
@@ -69,7 +74,7 @@ def predict_references(
 
 
 def verify(
-    saved_model: Path,
+    predictor: Predictor,
     pairings: Mapping[str, Pairing],
     references: Sequence[Reference],
     random_outputs: Collection[str],
@@ -77,32 +82,16 @@ def verify(
     """Raises ExportError unless every signature gives the references' outputs."""
     for reference in references:
         _refuse_nan(reference)
-    with load_predictor(saved_model) as predictor:
-        for name, pairing in pairings.items():
-            for reference in references:
-                with blame(ExportError, f"Encoding rows for the signature {name}"):
-                    inputs = pairing.encode(reference.features)
-                served = _call(predictor, name, inputs)
-                for key, trained in reference.outputs[pairing.output_set].items():
-                    if key not in random_outputs and (gap := difference(served[key], trained)):
-                        again = _call(predictor, name, inputs)[key]
-                        raise ExportError(_mismatch(name, key, gap, served[key], again))
-        _check_one_row(predictor, pairings[DEFAULT_SIGNATURE], references[0], random_outputs)
-
-
-def difference(got: NDArray[Any], expected: NDArray[Any]) -> str | None:
-    """Describes the first real difference, if there is one."""
-    if got.shape != expected.shape:
-        return f"has the shape {list(got.shape)} instead of {list(expected.shape)}"
-    if expected.dtype.kind == "f":
-        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        tolerance = max(_TOLERANCE, 4 * float(np.finfo(expected.dtype).eps))
-        same = np.isclose(got, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
-    else:
-        same = np.asarray(got == expected)
-    if same.all():
-        return None
-    return f"gives {got[~same].flat[0]!s} instead of {expected[~same].flat[0]!s}"
+    for name, pairing in pairings.items():
+        for reference in references:
+            with blame(ExportError, f"Encoding rows for the signature {name}"):
+                inputs = pairing.encode(reference.features)
+            served = _call(predictor, name, inputs)
+            for key, trained in reference.outputs[pairing.output_set].items():
+                if key not in random_outputs and (gap := difference(served[key], trained)):
+                    again = _call(predictor, name, inputs)[key]
+                    raise ExportError(_mismatch(name, key, gap, served[key], again))
+    _check_one_row(predictor, pairings[DEFAULT_SIGNATURE], references[0], random_outputs)
 
 
 def _as_an_example_holds(feature: tf.Tensor) -> tf.Tensor:

@@ -1,19 +1,31 @@
 """Takes what belongs to one machine out of a saved graph."""
 
-from export.graphs.protos import MetaGraphDef
+import os
+
+from export.graphs.nodes import all_nodes, by_name, op_name
+from export.graphs.private import MetaGraphDef
 from export.graphs.saved_model_file import assets_of
 
 
-def make_portable(graph: MetaGraphDef) -> None:
-    """Clears devices, and the paths that assets were copied from: a loader feeds their new ones."""
-    filenames = {asset.tensor_info.name: asset.filename.encode() for asset in assets_of(graph)}
-    replacements = {}
-    for node in graph.graph_def.node:
+def clear_devices(graph: MetaGraphDef) -> None:
+    for node in all_nodes(graph.graph_def):
         node.device = ""
-        if filename := filenames.get(f"{node.name}:0"):
-            path = node.attr["value"].tensor.string_val
-            replacements[path[0]], path[0] = filename, filename
-    for node in graph.graph_def.node:
+
+
+def make_portable(graph: MetaGraphDef) -> None:
+    """Clears devices and paths. A loader feeds each asset's own, and needs no first weights."""
+    clear_devices(graph)
+    nodes = by_name(graph.graph_def)
+    new_texts = {op_name(a.tensor_info.name): a.filename.encode() for a in assets_of(graph)}
+    for node in nodes.values():
+        if node.op == "RestoreV2" and (source := nodes[op_name(node.input[0])]).op == "Const":
+            new_texts[source.name] = os.path.basename(source.attr["value"].tensor.string_val[0])
+    replacements = {}
+    for name, text in new_texts.items():
+        if name in nodes and nodes[name].op == "Const":
+            path = nodes[name].attr["value"].tensor.string_val
+            replacements[path[0]], path[0] = text, text
+    for node in nodes.values():
         if "shared_name" in node.attr:  # A table is named after its file.
-            for path, filename in replacements.items():
-                node.attr["shared_name"].s = node.attr["shared_name"].s.replace(path, filename)
+            for path, text in replacements.items():
+                node.attr["shared_name"].s = node.attr["shared_name"].s.replace(path, text)

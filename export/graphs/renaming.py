@@ -4,40 +4,15 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import tensorflow as tf
-
+from export.graphs.collections import MESSAGE_TYPES
 from export.graphs.naming import Names
-from export.graphs.protos import (
+from export.graphs.private import (
     AssetFileDef,
-    CondContextDef,
     MetaGraphDef,
-    VariableDef,
-    WhileContextDef,
 )
 
-_KEYS = tf.compat.v1.GraphKeys
-_VARIABLE_COLLECTIONS = (
-    _KEYS.GLOBAL_VARIABLES,
-    _KEYS.LOCAL_VARIABLES,
-    _KEYS.TRAINABLE_VARIABLES,
-    _KEYS.MODEL_VARIABLES,
-    _KEYS.MOVING_AVERAGE_VARIABLES,
-    _KEYS.METRIC_VARIABLES,
-    _KEYS.GLOBAL_STEP,
-)
-# The collections whose items TensorFlow stores as serialized messages full of tensor names.
-_COLLECTION_TYPES = dict.fromkeys(_VARIABLE_COLLECTIONS, VariableDef) | {
-    _KEYS.COND_CONTEXT: CondContextDef,
-    _KEYS.WHILE_CONTEXT: WhileContextDef,
-    _KEYS.SAVERS: tf.compat.v1.train.SaverDef,
-}
 # Text fields of those messages that hold something other than the name of an op or tensor.
 _NOT_OP_NAMES = ("context_name", "full_name", "filename", "method_name")
-
-
-def op_name(reference: str) -> str:
-    """Returns `x` for each of `x`, `x:1` and `^x`."""
-    return reference.removeprefix("^").partition(":")[0]
 
 
 def rename_ops(graph: MetaGraphDef, new_names: Mapping[str, str]) -> None:
@@ -70,9 +45,9 @@ def _rename_in_collection(key: str, collection: Any, rename: Callable[[str], str
     kind = collection.WhichOneof("kind")
     if kind == "node_list":
         _rename_fields(collection.node_list, rename)
-    elif kind == "bytes_list" and key in _COLLECTION_TYPES:
+    elif kind == "bytes_list" and key in MESSAGE_TYPES:
         items = collection.bytes_list.value
-        items[:] = [rewrite(item, _COLLECTION_TYPES[key]) for item in items]
+        items[:] = [rewrite(item, MESSAGE_TYPES[key]) for item in items]
     elif kind == "any_list":
         for item in collection.any_list.value:
             if item.Is(AssetFileDef.DESCRIPTOR):

@@ -1,43 +1,69 @@
 """The graph file of a SavedModel."""
 
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from google.protobuf import message, text_format
 
 from estimator_base.errors import ExportError, listing
-from export.graphs.protos import AssetFileDef, MetaGraphDef, SavedModel
+from export.graphs.collections import names_in
+from export.graphs.private import AssetFileDef, MetaGraphDef, SavedModel
 from export.versions import BINARY_FILE, TEXT_FILE
+
+SERVE = ("serve",)
+
+
+def read_message(path: Path, message_type: Any, what: str, is_text: bool = False) -> Any:
+    try:
+        content = path.read_bytes()
+        parsed = (
+            text_format.Parse(content, message_type())
+            if is_text
+            else message_type.FromString(content)
+        )
+        graphs = getattr(parsed, "meta_graphs", [parsed])
+        if not (graphs and all(getattr(graph, "graph_def", graph).node for graph in graphs)):
+            raise ValueError("it holds no graph")
+    except (
+        OSError,
+        ValueError,
+        RecursionError,
+        message.DecodeError,
+        text_format.ParseError,
+    ) as error:
+        raise ExportError(
+            f"{path} is cut short or is no {what} ({error!s:.120}). Copy or export it again."
+        ) from None
+    return parsed
 
 
 def read_saved_model(folder: Path) -> SavedModel:
-    path = folder / BINARY_FILE if (folder / BINARY_FILE).exists() else folder / TEXT_FILE
-    try:
-        content = path.read_bytes()
-        if path.name == TEXT_FILE:
-            saved_model = text_format.Parse(content, SavedModel())
-        else:
-            saved_model = SavedModel.FromString(content)
-        if not saved_model.meta_graphs:
-            raise ValueError("it holds no graph")
-    except (OSError, ValueError, message.DecodeError, text_format.ParseError) as error:
-        raise ExportError(
-            f"{path} is cut short or is no SavedModel ({error}). Copy or export it again."
-        ) from None
-    return saved_model
+    is_text = not (folder / BINARY_FILE).exists()
+    return read_message(
+        folder / (TEXT_FILE if is_text else BINARY_FILE), SavedModel, "SavedModel", is_text
+    )
 
 
-def write_saved_model(folder: Path, saved_model: SavedModel) -> None:
-    (folder / BINARY_FILE).write_bytes(saved_model.SerializeToString(deterministic=True))
+def write_saved_model(folder: Path, saved_model: SavedModel, *, as_text: bool = False) -> None:
+    for stale in (BINARY_FILE, TEXT_FILE, "fingerprint.pb"):
+        (folder / stale).unlink(missing_ok=True)
+    if as_text:
+        (folder / TEXT_FILE).write_text(text_format.MessageToString(saved_model), encoding="utf-8")
+    else:
+        (folder / BINARY_FILE).write_bytes(saved_model.SerializeToString(deterministic=True))
 
 
-def serving_graph(saved_model: SavedModel) -> MetaGraphDef:
-    """Returns the graph tagged `serve`, or else the only one."""
+def tagged_graph(saved_model: SavedModel, tags: Collection[str] = ()) -> MetaGraphDef:
+    """Without tags, returns the graph tagged `serve`, or else the only one."""
     graphs = saved_model.meta_graphs
     for graph in graphs:
-        if list(graph.meta_info_def.tags) == ["serve"] or len(graphs) == 1:
+        if set(graph.meta_info_def.tags) == set(tags or SERVE) or (len(graphs) == 1 and not tags):
             return graph
-    found = listing("+".join(graph.meta_info_def.tags) for graph in graphs)
-    raise ExportError(f"No graph is tagged serve, only {found}. Export the model for serving.")
+    found = listing(repr(",".join(graph.meta_info_def.tags)) for graph in graphs)
+    raise ExportError(
+        f"No graph has the tags {','.join(tags or SERVE)}. Give --tags one of {found}."
+    )
 
 
 def assets_of(graph: MetaGraphDef) -> list[AssetFileDef]:
@@ -46,3 +72,10 @@ def assets_of(graph: MetaGraphDef) -> list[AssetFileDef]:
         packed = graph.collection_def["saved_model_assets"].any_list.value
         assets = [AssetFileDef.FromString(asset.value) for asset in packed]
     return assets
+
+
+def set_up_ops(graph: MetaGraphDef) -> list[str]:
+    """Returns what a loader runs once the weights are in. Its place has changed twice."""
+    if "__saved_model_init_op" in graph.signature_def:
+        return [info.name for info in graph.signature_def["__saved_model_init_op"].outputs.values()]
+    return names_in(graph, "saved_model_main_op") or names_in(graph, "legacy_init_op")

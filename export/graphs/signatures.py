@@ -1,13 +1,13 @@
 """A graph's signatures as plain values."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.progress import table
-from export.graphs.protos import MetaGraphDef
+from export.graphs.private import MetaGraphDef
 from input_fns.features import describe_tensor
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -24,8 +24,18 @@ class Tensor:
     @classmethod
     def from_info(cls, info: Any) -> "Tensor":
         shape = tf.TensorShape(info.tensor_shape)
-        dtype = tf.as_dtype(info.dtype).base_dtype.name if info.dtype else "composite"
+        dtype = tf.as_dtype(info.dtype).base_dtype.name if info.dtype else "unknown"
+        dtype = dtype if info.name else "composite"
         return cls(info.name, dtype, None if shape.rank is None else tuple(shape.as_list()))
+
+    @classmethod
+    def of(cls, tensor: tf.Tensor) -> "Tensor":
+        shape = None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
+        return cls(tensor.name, tensor.dtype.base_dtype.name, shape)
+
+    def to_info(self) -> Any:
+        dtype, shape = tf.as_dtype(self.dtype).as_datatype_enum, tf.TensorShape(self.shape)
+        return tf.compat.v1.TensorInfo(name=self.name, dtype=dtype, tensor_shape=shape.as_proto())
 
     def __str__(self) -> str:
         return describe_tensor(self.dtype, self.shape)
@@ -36,6 +46,20 @@ class Signature:
     method: str
     inputs: Mapping[str, Tensor]
     outputs: Mapping[str, Tensor]
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Signature":
+        inputs, outputs = (
+            {k: change(t) for k, t in side.items()} for side in (self.inputs, self.outputs)
+        )
+        return Signature(self.method, inputs, outputs)
+
+    def to_proto(self) -> Any:
+        inputs, outputs = (
+            {k: t.to_info() for k, t in side.items()} for side in (self.inputs, self.outputs)
+        )
+        return tf.compat.v1.saved_model.build_signature_def(
+            inputs, outputs, f"tensorflow/serving/{self.method}"
+        )
 
     def __str__(self) -> str:
         sides = {"feed": self.inputs, "fetch": self.outputs}
@@ -55,7 +79,9 @@ def signatures_of(graph: MetaGraphDef) -> dict[str, Signature]:
     found = sorted(graph.signature_def.items(), key=lambda i: (i[0] != DEFAULT_SIGNATURE, i[0]))
     return {
         name: Signature(
-            each.method_name.rpartition("/")[2], tensors(each.inputs), tensors(each.outputs)
+            each.method_name.rpartition("/")[2] or "predict",
+            tensors(each.inputs),
+            tensors(each.outputs),
         )
         for name, each in found
         if name not in _NOT_FOR_CLIENTS

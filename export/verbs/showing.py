@@ -1,12 +1,12 @@
 """The verb `show`."""
 
 import dataclasses
-import os
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from estimator_base.cli.settings import Settings, setting, takes_keywords_of, text
+from estimator_base.cli.settings import takes_keywords_of
 from estimator_base.quiet import tensorflow_logging
+from export.verbs.settings import ModelSettings, source_tags
 from export.versions import find_saved_model
 
 if TYPE_CHECKING:
@@ -14,36 +14,66 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True)
-class ShowSettings(Settings):
-    path: str | os.PathLike[str] = setting(
-        dataclasses.MISSING, text, "Model", "A SavedModel, or its parent for the newest.", "PATH"
-    )
+class ShowSettings(ModelSettings):
+    _: dataclasses.KW_ONLY
+    tags: Any = source_tags()
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Description:
     path: str
+    tensorflow_version: str
+    # Of the graph described here, and of the model's others.
     tags: list[str]
+    other_tags: list[list[str]]
+    weights: str
     signatures: dict[str, "Signature"]
+    python: str | None
+    curl: str | None
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
     def __str__(self) -> str:
+        others = "".join(f"; also --tags={','.join(tags)}" for tags in self.other_tags)
+        head = f"{self.path}\ntags: {', '.join(self.tags)}{others}\nweights: {self.weights}"
         sections = [
             f"{name} ({signature.method})\n{textwrap.indent(str(signature), '  ')}"
             for name, signature in self.signatures.items()
-        ]
-        return "\n\n".join([f"{self.path}\ntags: {', '.join(self.tags)}", *sections])
+        ] or ["It has no signatures. Add one with `python -m export convert`."]
+        if self.python and self.curl:
+            sections += [
+                f"From Python:\n{self.python}",
+                f"From TensorFlow Serving, as the model `model`:\n{self.curl}",
+            ]
+        return "\n\n".join([head, *sections])
 
 
 @takes_keywords_of(ShowSettings)
 def show(settings: ShowSettings) -> Description:
-    """List a SavedModel's signatures and tensor names, without running it."""
+    """List a SavedModel's signatures and tensors, and how to call it. It runs nothing."""
     folder = find_saved_model(settings.path)
     with tensorflow_logging(settings.verbosity):
-        from export.graphs.saved_model_file import read_saved_model, serving_graph
+        from export.describing import snippets, where_the_weights_are
+        from export.graphs.saved_model_file import read_saved_model
         from export.graphs.signatures import signatures_of
+        from export.sources.source import Source
 
-        graph = serving_graph(read_saved_model(folder))
-        return Description(str(folder), list(graph.meta_info_def.tags), signatures_of(graph))
+        tag_sets = [
+            list(graph.meta_info_def.tags) for graph in read_saved_model(folder).meta_graphs
+        ]
+        source = Source.of_saved_model(
+            folder, settings.tags or (["serve"] if ["serve"] in tag_sets else tag_sets[0])
+        )
+        info = source.graph.meta_info_def
+        python, curl = snippets(source, with_tags=len(tag_sets) > 1)
+        return Description(
+            path=str(folder),
+            tensorflow_version=info.tensorflow_version,
+            tags=list(info.tags),
+            other_tags=[tags for tags in tag_sets if tags != list(info.tags)],
+            weights=where_the_weights_are(source),
+            signatures=signatures_of(source.graph),
+            python=python,
+            curl=curl,
+        )

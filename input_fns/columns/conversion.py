@@ -1,10 +1,12 @@
 """Turns a column into the raw array that its feature describes, or names the cell at fault."""
 
+import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from estimator_base.errors import DataError
@@ -91,7 +93,9 @@ def _values(rows: Rows, name: str, cells: Cells, feature: Feature) -> NDArray[An
         refuse(np.full(len(cells.values), cells.is_bytes), "is among bytes that are not UTF-8 text")
         cells = cells.as_text()
         if feature.kind == "date":
-            order = feature.date_order or "ymd"
+            order, numbers = feature.date_order or "ymd", cells.value_numbers()
+            is_mark = np.isnan(numbers) & ~cells.is_word(numbers)
+            cells = dataclasses.replace(cells, values=pc.if_else(is_mark, "", cells.values))
             is_date = cells.matching(valid_date_pattern(order))
             refuse(~is_date, f"is not a date in {order} order. Write it as 2024-01-31, or empty it")
         return cells.spread(cells.values.to_numpy(zero_copy_only=False))

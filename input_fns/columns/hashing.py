@@ -70,8 +70,9 @@ def _dates_in_one_spelling(texts: pa.Array) -> pa.Array:
         pc.struct_field(found, name).cast(pa.int32()).fill_null(0).to_numpy() for name in "abc"
     ]
     ordered = (pa.array(each).cast(pa.string()) for each in np.sort(fields, axis=0))
+    digits = pc.replace_substring_regex(pc.struct_field(found, "time"), r"\D", "")
     return pc.coalesce(
-        pc.binary_join_element_wise(*ordered, pc.struct_field(found, "time"), "-"), texts
+        pc.binary_join_element_wise(*ordered, pc.utf8_rtrim(digits, "0"), "-"), texts
     )
 
 

@@ -52,6 +52,10 @@ def draft_spec(
         ids = []
     for name in (name for name in inferred if is_day_count(candidates[name])):
         notes.append(f"{name} is read as a number. If it holds dates, write them as 2024-01-31.")
+    if marks := [
+        name for name in label.vocabulary or () if name.lower() in ("na", "n/a", "?", "null", "nan")
+    ]:
+        notes.append(f"{marks[0]!r} is taken as a class. If it means no label, delete those rows.")
     if empty:
         notes.append(f"Left out as empty: {listing(empty)}.")
     if ids:
@@ -95,13 +99,13 @@ def _feature(profile: Profile, kind: str, roles: Roles) -> Feature:
         order = roles.declared.get(profile.name, {}).get("date_order") or date_order(profile)
         return Feature("string", kind=kind, date_order=order)
     if kind == "text":
-        # Punctuation makes tokens too.
-        length = min(_MOST_TOKENS, 2 * profile.most_words + 2)
+        length = min(_MOST_TOKENS, profile.most_tokens + 8)
         return Feature("string", kind=kind, hash_buckets=_TEXT_BUCKETS, length=length)
     if kind == "category":
         is_list = longest > 1
         is_integer = keeps_integers or bool(is_list and profile.number_type and profile.is_whole)
-        vocabulary = profile.values and sorted(profile.values)
+        is_hashed = "hash_buckets" in roles.declared.get(profile.name, {})
+        vocabulary = not is_hashed and profile.values and sorted(profile.values)
         return Feature(
             "int64" if is_integer else "string",
             [None] if is_list else [],
@@ -139,6 +143,11 @@ def _image(profile: Profile, roles: Roles, keeps_integers: bool) -> Feature:
         raise DataError(
             f"The column {profile.name!r} needs a height, width and channels that fit its number "
             f"of values to be an image, as in {declaration}."
+        )
+    if len(shape) == 3 and tuple(size) != shape:
+        raise DataError(
+            f"The column {profile.name!r} has the shape {list(shape)}. Transpose it to height, "
+            "width, channels."
         )
     fitting = (r for r in _PIXEL_RANGES if r[0] <= profile.lowest and profile.highest <= r[1])
     pixel_range = next(fitting, None)

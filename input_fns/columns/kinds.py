@@ -4,7 +4,7 @@ import math
 import re
 
 from estimator_base.errors import DataError
-from input_fns.columns.profile import Profile
+from input_fns.columns.profile import FEW_WORDS, Profile
 
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_ROWS_TO_TELL_AN_ID = 20
@@ -28,7 +28,7 @@ def feature_kind(profile: Profile) -> str:
     if profile.is_declared_category:
         return "category"
     if _is_numbers(profile):
-        if counts["code"]:
+        if is_code(profile):
             return "category"
         if len(profile.lengths) > 1 and profile.is_whole:
             return "category"  # Lists of ids.
@@ -66,10 +66,19 @@ def is_id(profile: Profile, kind: str) -> bool:
     return kind == "category"
 
 
+def is_code(profile: Profile) -> bool:
+    """Whether digits with leading zeros are codes, rather than a few oddly typed numbers."""
+    codes = profile.counts["code"]
+    return codes > 0.1 * profile.counts["number"] or (codes > 0 and min(profile.digit_counts) > 2)
+
+
 def is_day_count(profile: Profile) -> bool:
-    """Whether it looks like dates that a spreadsheet has saved as days since 1900."""
+    """Whether it looks like dates saved as days since 1900, or as 20240131."""
     is_named_so = re.search(r"(?i)date|day|time|when|_at$|_on$", profile.name)
-    return bool(is_named_so) and 20_000 < profile.lowest <= profile.highest < 60_000
+    return bool(is_named_so) and any(
+        low < profile.lowest <= profile.highest < high
+        for low, high in ((20_000, 60_000), (19e6, 22e6))
+    )
 
 
 def image_shape(profile: Profile) -> tuple[int, ...] | None:
@@ -117,7 +126,9 @@ def _is_numbers(profile: Profile) -> bool:
         and not counts["dressed number"]
         and profile.distinct <= min(10, total / 4)
     )
-    if others > few or is_few_measures:
+    # Many different numbers beside a word or two, such as "unknown", however often it comes.
+    is_marked = len(profile.some_words) < FEW_WORDS and profile.distinct > 2 * FEW_WORDS
+    if (others > few and not is_marked) or is_few_measures:
         return False
     place, value = profile.examples["word"]
     raise DataError(

@@ -78,7 +78,7 @@ class ClassIds:
                 f"{self._first_place}: the label is none of this run's classes, {known}. The new "
                 f"labels are {names}. Train in a new --model_dir."
             )
-        is_respelled = {_bare(name) for name in self.unseen} & {_bare(name) for name in self._known}
+        is_respelled = {bare(name) for name in self.unseen} & {bare(name) for name in self._known}
         is_common = count > max(_RARE_ROWS, _RARE_SHARE * rows)
         if count == rows or (not is_split and (is_common or is_respelled)):
             raise DataError(
@@ -102,8 +102,15 @@ def _class_names(cells: Cells) -> NDArray[np.object_]:
     is_plain_number = ~np.isnan(numbers) & ~cells.matching(r"^0\d")
     plain = pa.array(numbers).cast(pa.string()).to_numpy(zero_copy_only=False)
     is_short = np.abs(numbers) < 1e9  # Longer ones would be written with an exponent.
-    return np.where(is_plain_number & is_short, plain, cells.values.to_numpy(zero_copy_only=False))
+    names = np.where(is_plain_number & is_short, plain, cells.values.to_numpy(zero_copy_only=False))
+    truths = np.where(numbers == 1, "true", "false").astype(object)
+    return np.where(cells.matching("(?i)^(true|false)$"), truths, names)
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"[\s.'\"]+", "", name.casefold()) if not name[:1].isdigit() else name
+def bare(name: str) -> str:
+    """Returns what different spellings of one name have in common."""
+    return (
+        re.sub(r"[\s.'\"]+", "", name.casefold())
+        if not name[:1].isdigit()
+        else name.removesuffix(".0")
+    )

@@ -13,6 +13,7 @@ from input_fns.chunks import Chunks
 from input_fns.columns.conversion import no_column, one_for_each_row, to_array
 from input_fns.columns.inference import draft_spec
 from input_fns.columns.labels import ClassIds, missing_label
+from input_fns.columns.new_categories import NewCategories
 from input_fns.columns.scanning import Scan, Side, scan
 from input_fns.columns.spec_table import spec_table
 from input_fns.columns.statistics import Numbers, Tokens
@@ -44,7 +45,9 @@ def load(reader: str, mode: str, params: Mapping[str, Any]) -> Chunks:
             return _converted(found.kept, spec, reading.notes, for_training=True)
         return _inferred(found, params["label_kind"], reading.notes)
     if not is_split:
-        return _converted(read(params["eval_data"]).kept, spec, reading.notes)
+        new = NewCategories(spec)
+        chunks = _converted(read(params["eval_data"]).kept, spec, reading.notes, on_part=new.add)
+        return dataclasses.replace(chunks, notes=[*chunks.notes, *new.notes()])
     side = params["shared"].pop(_HELD_OUT, None) or read(params["data"]).held_out
     if not side.rows:
         raise _too_few_rows()
@@ -82,7 +85,15 @@ def _inferred(found: Scan, label_kind: str | None, notes: list[str]) -> Chunks:
     label = dataclasses.replace(columns.pop(roles.label), boundaries=None)
     if label.vocabulary and label.kind == "category":
         label = dataclasses.replace(label, classes=len(label.vocabulary))
-    spec = Spec(columns, label, roles.label)
+    spec = Spec(columns, label, roles.label, found.kept.rows)
+    for name, each in columns.items():
+        if (
+            isinstance(each.mean, float)
+            and abs(each.mean)
+            > 2**17 * (found.profiles[name].highest - found.profiles[name].lowest)
+            > 0
+        ):
+            notes.append(f"The values of {name} are too close for float32. Subtract a constant.")
     notify(spec_table(spec, found.profiles, found.kept.rows))
     return dataclasses.replace(chunks, spec=spec)
 

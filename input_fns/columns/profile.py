@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,10 @@ from input_fns.columns.pictures import Pictures
 from input_fns.dates import DATE_PATTERN, OTHER_DATE_PATTERN
 from input_fns.readers.cells import Cells
 from input_fns.readers.rows import Rows
+from input_fns.words import STANDS_ALONE, UNSPACED
 
 LARGEST_VOCABULARY = 10_000
+FEW_WORDS = 10
 _SKETCH_SIZE = 2048
 # Sorts of text, each of which says something about the column that holds it.
 _PATTERNS = {
@@ -56,6 +59,10 @@ class Profile:
     is_whole: bool = True
     words: int = 0
     most_words: int = 0
+    most_tokens: int = 0
+    # A few of the values that are not numbers, and how long those are that are.
+    some_words: set[str] = dataclasses.field(default_factory=set)
+    digit_counts: set[int] = dataclasses.field(default_factory=set)
     # The lengths that its lists have, other than 0.
     lengths: set[int] = dataclasses.field(default_factory=set)
     shape: tuple[int, ...] | None = None
@@ -101,17 +108,16 @@ class Profile:
         self._add_numbers(parsed.numbers[is_number & (uses > 0)])
         if not cells.is_text:
             self.number_type = np.dtype(cells.values.type.to_pandas_dtype()).name
-        elif (
-            self.is_whole and is_number.any() and pc.any(pc.starts_with(cells.values, "0")).as_py()
-        ):
-            count("code", cells.matching(r"^0\d+$"))
+        elif self.is_whole and is_number.any():
+            widths = pc.binary_length(cells.values.filter(is_number & (uses > 0)))
+            self.digit_counts |= set(widths.unique().to_pylist())
+            if pc.any(pc.starts_with(cells.values, "0")).as_py():
+                count("code", cells.matching(r"^0\d+$"))
         if parsed.is_word.any():
             if cells.matching(r"^\PL{0,3}\p{Nd}|^\pL{3,9}\.? \d").any():
                 for sort, pattern in _PATTERNS.items():
                     count(sort, cells.matching(pattern) & parsed.is_word)
-            words = pc.count_substring(cells.values, " ").to_numpy() + 1
-            self.words += int((words * uses).sum())
-            self.most_words = max(self.most_words, int(words[uses > 0].max(initial=0)))
+            self._add_words(cells.values.filter(parsed.is_word), uses[parsed.is_word])
         self._count_values(cells, taken)
 
     @property
@@ -128,6 +134,17 @@ class Profile:
             hashes = hashes[hashes < self._smallest_hashes[-1]]
         hashes = np.sort(pc.unique(np.concatenate([self._smallest_hashes, hashes])).to_numpy())
         self._smallest_hashes = hashes[:_SKETCH_SIZE]
+
+    def _add_words(self, texts: pa.Array, uses: NDArray[Any]) -> None:
+        texts, uses = texts.filter(uses > 0), uses[uses > 0]
+        spaces = pc.count_substring(texts, " ").to_numpy()
+        words = 1 + spaces + pc.count_substring_regex(texts, UNSPACED).to_numpy() // 2
+        tokens = 1 + spaces + 2 * pc.count_substring_regex(texts, STANDS_ALONE).to_numpy()
+        self.words += int((words * uses).sum())
+        self.most_words = max(self.most_words, int(words.max(initial=0)))
+        self.most_tokens = max(self.most_tokens, int(tokens.max(initial=0)))
+        if len(self.some_words) < FEW_WORDS:
+            self.some_words |= set(texts[:FEW_WORDS].to_pylist())
 
     def _add_numbers(self, numbers: NDArray[np.float64]) -> None:
         self.lowest = min(self.lowest, numbers.min(initial=np.inf))

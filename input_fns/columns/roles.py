@@ -48,6 +48,7 @@ class Roles:
     def declared_kind(self, name: str) -> str | None:
         fields = self.declared.get(name, {})
         implied = [kind for field, kind in _IMPLIED_KINDS.items() if field in fields]
+        implied += ["category"] * (fields.get("dtype") == "string")
         return fields.get("kind") or next(iter(implied), None)
 
     def override(self, name: str, feature: Feature) -> Feature:

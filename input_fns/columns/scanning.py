@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,6 +16,8 @@ from input_fns.columns.profile import Parsed, Profile
 from input_fns.columns.roles import Roles
 from input_fns.readers.rows import Rows
 from input_fns.spool import Spool
+
+_ROW_NUMBER = r"(?i)id|uuid|index|row|row_?id|unnamed: \d+|column_1"
 
 
 class Side:
@@ -87,6 +90,8 @@ def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> Non
     if split:
         # Without the label, so that a row whose label is corrected stays on its side.
         telling = names & {roles.key} or names - {roles.label, roles.weight}
+        # Or a row number, which copies of a row do not share and the next export may change.
+        telling = {name for name in telling if not re.fullmatch(_ROW_NUMBER, name)} or telling
         identities = row_hashes({name: hashes[name] for name in telling}, len(rows))
         held_out = is_held_out(identities, are_keys=bool(roles.key))
     contents = row_hashes(hashes, len(rows))

@@ -14,6 +14,7 @@ from estimator_base.errors import DataError
 
 # In a column of numbers these stand for a missing value. In one of text they are just text.
 _NO_NUMBER = pa.array(["", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])
+_TRUTHS = pa.array(["false", "true"])
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
@@ -90,7 +91,7 @@ class Cells:
         return for_each_value if self.codes is None else for_each_value[self.codes]
 
     def value_numbers(self) -> NDArray[np.float64]:
-        """Returns each of `values` as a number, or NaN."""
+        """Returns each of `values` as a number, or NaN. False and true are 0 and 1."""
         if self.problem:
             raise DataError(f"{self.problem}. Make it flat and of one type, or --exclude it.")
         if self.is_bytes:
@@ -100,6 +101,8 @@ class Cells:
         except pa.ArrowInvalid:
             is_number = pc.match_substring_regex(self.values, _NUMBER)
             numbers = pc.if_else(is_number, self.values, None).cast(pa.float64())
+            truths = pc.index_in(pc.ascii_lower(self.values), _TRUTHS)
+            numbers = pc.coalesce(numbers, truths.cast(pa.float64()))
         return numbers.to_numpy(zero_copy_only=False)
 
     def is_word(self, value_numbers: NDArray[np.float64]) -> NDArray[np.bool_]:

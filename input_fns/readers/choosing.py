@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from estimator_base.errors import DataError, listing
+from estimator_base.errors import ConfigError, DataError, listing, suggest
 from input_fns.paths import expand, list_files
 from input_fns.readers.image_folder import IMAGE_SUFFIXES
 from input_fns.readers.in_memory import read_in_memory
@@ -36,6 +36,8 @@ def read_all(
     data: Sequence[Any], reading: Reading, reader: str = AUTO, known_names: Iterable[str] = ()
 ) -> Iterator[Rows]:
     """Reads paths and tables in memory. Each column is spelled as it was first, or as is known."""
+    if reader not in (AUTO, *READERS):
+        raise ConfigError(f"Unknown reader {reader!r}. {suggest(reader, READERS)}")
     spellings = {name: name for name in known_names}
     is_empty = True
     for rows in _read_each(data, reading, reader):

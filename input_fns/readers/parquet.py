@@ -26,7 +26,9 @@ def read_parquet(path: Path, reading: Reading) -> Iterator[Rows]:
         for batch in parquet.iter_batches(
             rows_a_chunk(max(len(stored), bytes_a_row // 8)), columns=stored
         ):
-            table = pa.table(batch).flatten()
+            table = pa.table(batch)
+            while any(map(pa.types.is_struct, table.schema.types)):
+                table = table.flatten()
             columns = {
                 name: Cells.of(column, f"{path}, column {name!r},")
                 for name, column in zip(

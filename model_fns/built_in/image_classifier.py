@@ -24,6 +24,7 @@ _LAST_SIDE = 8
         "filters": [16, 32],
         "hidden_units": [128],
         "dropout": 0.25,
+        "l2": 1.0,
     },
     batch_size=batches_of(at_least=32, at_most=128),
     train_steps=epochs(5, at_least=300, at_most=10_000),

@@ -10,7 +10,7 @@ from model_fns.preprocessing.preprocessed import preprocess
 from model_fns.registry import register_model
 
 _DEFAULTS: dict[str, Any] = {
-    "params": {"learning_rate": 0.03, "optimizer": "adam", "decay": True},
+    "params": {"learning_rate": 0.03, "optimizer": "adam", "decay": True, "l2": 1.0},
     "batch_size": batches_of(at_least=32, at_most=2048),
     "train_steps": epochs(10, at_least=400, at_most=6000),
 }

@@ -90,7 +90,8 @@ class _Network:
         self._padding = tf.where(tf.sequence_mask(lengths), 0.0, -1e9)[:, None, :]
 
         ids = _UNKNOWN + id_count(label)
-        self._targets = layers.weights("target", [ids, size], limit=0.3)
+        # Read here, since TensorFlow cannot freeze a gather from a variable within a loop.
+        self._targets = tf.identity(layers.weights("target", [ids, size], limit=0.3))
         self._decoder = Lstm(layers, "decoder", size, units)
         self._blend = layers.weights("blend", [3 * units, units])
         self._output = layers.weights("output/kernel", [units, ids])

@@ -20,6 +20,7 @@ from model_fns.registry import register_model
         "embedding_size": 16,
         "hidden_units": [32],
         "dropout": 0.3,
+        "l2": 0.0,
     },
     batch_size=batches_of(at_least=32, at_most=512),
     train_steps=epochs(4, at_least=150, at_most=12_000),
@@ -35,7 +36,7 @@ def text_classifier(
             "text_classifier found no column of text. Declare one with "
             """--feature_spec='{"COLUMN": "text"}', or use wide_deep."""
         )
-    table = layers.weights("embeddings", [inputs.id_count, params["embedding_size"]], limit=0.02)
+    table = layers.table("embeddings", inputs.id_count, params["embedding_size"], limit=0.02)
     texts = tf.concat([embed_bag(table, ids) for ids in inputs.tokens.values()], axis=1)
     deep = layers.dense("output", layers.hidden(layers.dropout("texts", texts)), head.units)
     return head.spec(deep + linear(layers, inputs, head.units))

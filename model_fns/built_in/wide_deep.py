@@ -18,6 +18,7 @@ from model_fns.registry import register_model
         "embedding_size": 8,
         "hidden_units": [64, 32],
         "dropout": 0.0,
+        "l2": 150.0,
     },
     batch_size=batches_of(at_least=32, at_most=1024),
     train_steps=epochs(5, at_least=150, at_most=12_000),
@@ -32,7 +33,7 @@ def wide_deep(
     ids = join([inputs.categories, inputs.buckets])
     if ids.shape[1] or inputs.tokens:
         size = params["embedding_size"]
-        table = layers.weights("embeddings", [inputs.id_count, size], limit=0.02)
+        table = layers.table("embeddings", inputs.id_count, size, limit=0.02)
         columns += [embed_bag(table, tokens) for tokens in inputs.tokens.values()]
         if ids.shape[1]:
             columns.append(tf.reshape(tf.gather(table, ids), [-1, ids.shape[1] * size]))

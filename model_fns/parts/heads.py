@@ -12,6 +12,7 @@ from model_fns.parts.optimizers import minimize
 from model_fns.preprocessing.encoding import standardise
 
 _MODES = tf.estimator.ModeKeys
+_export = tf.estimator.export
 _metrics = tf.compat.v1.metrics
 
 
@@ -53,7 +54,9 @@ class Head:
                 "class_ids": class_ids,
                 "classes": tf.gather(names, class_ids),
             }
-            return tf.estimator.EstimatorSpec(self.mode, predictions=predictions)
+            all_names = tf.broadcast_to(names, tf.shape(logits))
+            scores = _export.ClassificationOutput(predictions["probabilities"], all_names)
+            return _served(predictions, "classification", scores)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(self.labels, logits)
         metrics = {}
         if self.mode == _MODES.EVAL:
@@ -67,7 +70,7 @@ class Head:
         """The model learns the standardised label. Predictions and metrics are in its own units."""
         values = outputs * (self.label.deviation or 1) + (self.label.mean or 0)
         if self.mode == _MODES.PREDICT:
-            return tf.estimator.EstimatorSpec(self.mode, predictions={"predictions": values})
+            return _served({"predictions": values}, "regression", _export.RegressionOutput(values))
         losses = tf.square(outputs[:, 0] - standardise(self.labels, self.label))
         metrics = {}
         if self.mode == _MODES.EVAL:
@@ -79,6 +82,13 @@ class Head:
             metrics["rmse"] = _metrics.root_mean_squared_error(*pairs)
             metrics["mae"] = _metrics.mean_absolute_error(*pairs)
         return train_or_evaluate(losses, metrics, self.features, self.mode, self.params)
+
+
+def _served(
+    predictions: dict[str, tf.Tensor], name: str, output: Any
+) -> tf.estimator.EstimatorSpec:
+    outputs = {"serving_default": _export.PredictOutput(predictions), name: output}
+    return tf.estimator.EstimatorSpec(_MODES.PREDICT, predictions, export_outputs=outputs)
 
 
 def weights_of(features: dict[str, tf.Tensor], params: dict[str, Any]) -> tf.Tensor | None:

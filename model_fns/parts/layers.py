@@ -33,6 +33,22 @@ class Layers:
         start = tf.random.stateless_uniform(shape, [self._key(name), 0], -limit, limit)
         return tf.Variable(start, name=name)
 
+    def table(self, name: str, ids: int, size: int, limit: float) -> tf.Variable:
+        """Makes a row of weights for each id, held back by the param `l2`.
+
+        The pull is weighed against all the training rows, so it keeps a rare id from memorising
+        its few rows, and hardly touches a common one.
+        """
+        table = self.weights(name, [ids, size], limit)
+        if (
+            self.mode == tf.estimator.ModeKeys.TRAIN
+            and self.params["l2"]
+            and self.params["spec"].rows
+        ):
+            penalty = self.params["l2"] / self.params["spec"].rows * tf.nn.l2_loss(table)
+            tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.REGULARIZATION_LOSSES, penalty)
+        return table
+
     def dense(
         self, name: str, x: tf.Tensor, units: int, activation: Callable[..., Any] | None = None
     ) -> tf.Tensor:

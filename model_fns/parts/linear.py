@@ -11,7 +11,7 @@ def linear(layers: Layers, inputs: Preprocessed, units: int) -> tf.Tensor:
     if numbers.shape[1]:
         terms.append(numbers @ layers.weights("linear/kernel", [numbers.shape[1], units], limit=0))
     if inputs.categories.shape[1] or inputs.tokens:
-        table = layers.weights("linear/ids", [inputs.id_count, units], limit=0)
+        table = layers.table("linear/ids", inputs.id_count, units, limit=0)
         terms += [embed_bag(table, ids) for ids in inputs.tokens.values()]
         if inputs.categories.shape[1]:
             terms.append(tf.reduce_sum(tf.gather(table, inputs.categories), axis=1))

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from input_fns import Feature
+from input_fns.words import STANDS_ALONE
 from model_fns.preprocessing.id_space import id_count
 
 DEFAULT_LENGTH = 128
@@ -43,11 +44,9 @@ def token_ids(texts: tf.Tensor, feature: Feature, start: int) -> tf.Tensor:
     elif feature.unit == "words":
         tokens = tf.strings.split(texts)
     else:
-        # Marks and Chinese or Japanese characters stand alone, and numbers keep only their length.
         texts = tf.strings.lower(texts, encoding="utf-8")
-        texts = tf.strings.regex_replace(
-            texts, r"[^\pL\pM\pN\s]|[\p{Han}\p{Hiragana}\p{Katakana}]", r" \0 "
-        )
+        texts = tf.strings.regex_replace(texts, STANDS_ALONE, r" \0 ")
+        # Long numbers seldom recur, so they share one token.
         tokens = tf.strings.split(tf.strings.regex_replace(texts, r"\d{3,}", " 000 "))
     ids = tokens.with_flat_values(start + look_up(tokens.flat_values, feature))
     length = feature.length or DEFAULT_LENGTH

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from export import ExportError, load_predictor, register_receiver, show
-from export.building.examples import serialize_examples
+from export.examples import serialize_examples
 from export.versions import publish, staging_folder, versions_in
 from input_fns import Arrays
 from model_fns import ModelError, register_estimator

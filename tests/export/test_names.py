@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from export import load_predictor
-from export.building.examples import serialize_examples
+from export.examples import serialize_examples
 from export.graphs.naming import Names
 from input_fns import Arrays
 from tests.support import plane, points_of, regress, run, session_run, v1

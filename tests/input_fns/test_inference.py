@@ -161,3 +161,40 @@ def test_a_column_that_cannot_be_used_can_be_excluded():
     with pytest.raises(DataError, match="'nested', holds nested values"):
         read(frame)
     assert "nested" not in kinds(read(frame, exclude=["nested"])[0])
+
+
+def test_text_without_spaces_is_text_and_is_read_to_its_end():
+    random = np.random.default_rng(0)
+    sentences = ["".join(random.choice(list("天地玄黄宇宙洪荒"), 17)) for _ in range(ROWS)]
+    cabins = [f"C{n}" if n % 4 == 0 and n % 8 else "C1" * (n % 8 == 0) for n in range(ROWS)]
+    features = read(FRAME.assign(said=sentences, cabin=cabins))[0].spec.features
+    assert (features["said"].kind, features["cabin"].kind) == ("text", "category")
+    assert features["said"].length >= 17
+
+
+def test_a_row_number_does_not_part_the_copies_of_a_row():
+    pd.concat([FRAME] * 3, ignore_index=True).to_csv("data.csv")
+    train, test = read("data.csv")
+    assert not set(columns_of(train)["price"]) & set(columns_of(test)["price"])
+
+
+def test_numbers_never_become_categories_for_a_common_word_or_a_few_leading_zeros():
+    with pytest.raises(DataError, match="'unknown' is not a plain number"):
+        read(FRAME.assign(price=FRAME.price.astype(str).where(FRAME.index % 3 > 0, "unknown")))
+    padded = FRAME["count"].astype(str).where(FRAME.index > 5, "07")
+    assert kinds(read(FRAME.assign(count=padded))[0])["count"] == "number"
+
+
+def test_booleans_times_and_their_missing_marks_are_the_same_typed_or_as_text():
+    times = pd.to_datetime(FRAME.when).where(FRAME.index > 9) + pd.to_timedelta(FRAME.index, "min")
+    frame = FRAME.assign(flag=FRAME.price > 900, label=FRAME.label == "yes", when=times)
+    frame.to_csv("data.csv", index=False, na_rep="NA")
+    typed, text = read(frame)[0], read("data.csv")[0]
+    assert (typed.spec, typed.fingerprint) == (text.spec, text.fingerprint)
+
+
+def test_categories_that_training_never_saw_are_noted_and_respelled_ones_refused():
+    _, test = read(FRAME, eval_data=FRAME.assign(city="Oslo"))
+    assert "100% of the evaluation rows, 'city'" in test.notes[0]
+    with pytest.raises(DataError, match="Spell them as in training"):
+        read(FRAME, eval_data=FRAME.assign(city=FRAME.city.str.lower()))

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from export.__main__ import main as export_main
 from tests.support import ROOT, process_environment, python, saved_steps, weights
 from trainer import ConfigError, run_experiment
 from trainer.__main__ import main
@@ -26,10 +27,14 @@ def test_help_does_not_import_tensorflow(program):
     assert not re.search(r"\| +tensorflow$", done.stderr, re.MULTILINE)
 
 
-@pytest.mark.parametrize("verb", ["run", "evaluate", "export", "list"])
-def test_every_flag_is_in_the_manual(verb, capsys):
-    assert main([verb, "--help"]) == 0
-    manual = (ROOT / "docs/flags.md").read_text()
+@pytest.mark.parametrize(
+    ("program", "verb", "page"),
+    [(main, verb, "flags") for verb in ("run", "evaluate", "export", "list")]
+    + [(export_main, verb, "toolkit") for verb in ("show", "check", "predict", "convert")],
+)
+def test_every_flag_is_in_the_manual(program, verb, page, capsys):
+    assert program([verb, "--help"]) == 0
+    manual = (ROOT / f"docs/{page}.md").read_text()
     for flag in re.findall(r"^  (--\w+)", capsys.readouterr().out, re.MULTILINE):
         assert f"`{flag}" in manual
 

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from export import load_predictor
-from export.building.examples import serialize_examples
+from export.examples import serialize_examples
 from input_fns import DataError
 from model_fns import preprocess
 from tests.support import python, snapshot, v1, weights
@@ -166,3 +166,16 @@ def test_data_on_disk_resumes_exactly_and_evaluates_as_in_memory(little_memory, 
 def test_a_model_that_does_not_fit_the_data_says_so(model):
     with pytest.raises(DataError, match=f"{model} .*--feature_spec"):
         run(model=model)
+
+
+def test_rare_categories_are_not_memorised():
+    random = np.random.default_rng(0)
+
+    def noisy(rows):
+        x = random.normal(size=rows)
+        customers = [f"c{n}" for n in random.integers(3000, size=rows)]
+        return {"x": x, "customer": customers, "label": x + random.logistic(size=rows) / 2 > 0}
+
+    settings = {"data": noisy(6000), "eval_data": noisy(3000)}
+    without = run(**settings, exclude="customer", model_dir="without").metrics
+    assert run(**settings).metrics["loss"] < 1.1 * without["loss"]

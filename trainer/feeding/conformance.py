@@ -48,7 +48,11 @@ def found_label(plugin: InputPlugin, labels: Any) -> Feature | None:
 def check_features(
     input_name: str, found: Mapping[str, Feature], expected: Mapping[str, Feature], source: str
 ) -> None:
-    problems = [f"lacks {name}" for name in expected if name not in found]
+    problems = [
+        f"lacks {name}"
+        for name, each in expected.items()
+        if name not in found and not each.optional
+    ]
     problems += [f"has an extra {name}" for name in found if name not in expected]
     problems += [
         f"gives {name} as {found[name]}, not {feature}"
@@ -66,7 +70,9 @@ def check_while_running(spec: Spec, features: dict[str, Any], labels: Any) -> tu
     """Adds ops for the checks that need the data itself, and only for those."""
     with tf.name_scope(CHECK_SCOPE):
         for name, feature in spec.features.items():
-            if not features[name].shape.is_subtype_of(tf.TensorShape(feature.batch_shape)):
+            if name in features and not features[name].shape.is_subtype_of(
+                tf.TensorShape(feature.batch_shape)
+            ):
                 features[name] = tf.ensure_shape(features[name], feature.batch_shape)
         if spec.label and spec.label.classes:
             wrong = (labels < 0) | (tf.cast(labels, tf.int64) >= spec.label.classes)

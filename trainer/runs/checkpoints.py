@@ -28,6 +28,15 @@ def is_small(graph: tf.Graph) -> bool:
     )
 
 
+def step_of(checkpoint: str) -> int:
+    return int(checkpoint.rpartition("-")[2])
+
+
+def weights_fingerprint(checkpoint: str) -> str:
+    """The index holds a checksum of each tensor."""
+    return files_fingerprint([Path(f"{checkpoint}.index")])
+
+
 class Checkpoints:
     """Keeps Estimator's usual files, but does the listing and deleting itself.
 
@@ -42,13 +51,19 @@ class Checkpoints:
         names = self._listed()
         return str(self.folder / names[-1]) if names else None
 
+    def at(self, step: int | None) -> str:
+        """Returns the checkpoint of a step, or else the latest."""
+        path = str(self.folder / f"{_PREFIX}-{step}") if step else self.latest()
+        if not (path and Path(f"{path}.index").exists()):
+            steps = listing(map(step_of, self._listed()))
+            raise ConfigError(
+                f"{self.folder} has no checkpoint of step {step}. Choose from: {steps}."
+            )
+        return path
+
     def step(self) -> int:
         latest = self.latest()
-        return int(latest.rpartition("-")[2]) if latest else 0
-
-    def fingerprint(self) -> str:
-        """Identifies the latest weights: the index holds a checksum of each tensor."""
-        return files_fingerprint([Path(f"{self.latest()}.index")])
+        return step_of(latest) if latest else 0
 
     def save(
         self, session: tf.compat.v1.Session, saver: tf.compat.v1.train.Saver, step: int

@@ -1,6 +1,5 @@
 """What the verbs `run`, `evaluate` and `export` do, once TensorFlow is there."""
 
-import dataclasses
 from pathlib import Path
 
 from estimator_base.errors import ConfigError, listing
@@ -10,6 +9,7 @@ from trainer.experiment import Experiment
 from trainer.loop.summaries import event_files
 from trainer.plugins import Plugins
 from trainer.result import Result
+from trainer.runs.checkpoints import step_of
 from trainer.runs.folder import claimed_folder
 from trainer.runs.record import Record
 from trainer.runs.resuming import check_same_params, continued
@@ -29,7 +29,7 @@ def run(config: Config) -> Result:
         score_into(record, experiment)
         if record != experiment.earlier:
             record.write(folder)
-        return publish(experiment, record, even_if_published=False)
+        return publish(experiment, record, on_request=False)
 
 
 def evaluate(config: Config) -> Result:
@@ -37,13 +37,13 @@ def evaluate(config: Config) -> Result:
     experiment, _ = _reopen(config, Path(str(config.model_dir)))
     if not experiment.data.eval:
         raise ConfigError("This run's input gives only training data. Name one with --eval_input.")
-    checkpoint = str(experiment.checkpoints.latest())
+    checkpoint = experiment.checkpoints.at(config.checkpoint)
     with event_files(experiment.folder):
         metrics = score(experiment, checkpoint, name="on_request")
     return Result(
         model=experiment.model.name,
         model_dir=str(experiment.folder),
-        global_step=int(checkpoint.rpartition("-")[2]),
+        global_step=step_of(checkpoint),
         metrics=metrics,
         notes=tuple(experiment.notes),
     )
@@ -52,9 +52,7 @@ def evaluate(config: Config) -> Result:
 def export(config: Config) -> Result:
     with claimed_folder(config.model_dir, "") as folder, event_files(folder):
         experiment, record = _reopen(config, folder)
-        record.metrics_of = None  # The code may have changed in ways that no hash sees.
-        score_into(record, experiment)
-        return publish(experiment, record, even_if_published=True)
+        return publish(experiment, record, on_request=True)
 
 
 def _starting_record(experiment: Experiment) -> Record:
@@ -81,4 +79,4 @@ def _reopen(config: Config, folder: Path) -> tuple[Experiment, Record]:
     check_same_params(experiment.earlier, experiment.plugins.params)
     if experiment.earlier.fingerprints["code"] != experiment.plugins.code_fingerprint():
         experiment.notes.append("The model's or input's code is not what it was in training.")
-    return experiment, dataclasses.replace(experiment.earlier)
+    return experiment, experiment.earlier

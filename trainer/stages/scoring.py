@@ -6,6 +6,7 @@ from typing import Any
 from estimator_base.fingerprints import code_fingerprint, fingerprint
 from trainer.experiment import Experiment
 from trainer.loop.evaluation import evaluate
+from trainer.runs.checkpoints import weights_fingerprint
 from trainer.runs.record import Record
 
 
@@ -24,7 +25,7 @@ def score_into(record: Record, experiment: Experiment) -> None:
         record.metrics, record.metrics_of = {}, None
         return
     sources = [
-        experiment.checkpoints.fingerprint(),
+        weights_fingerprint(checkpoint),
         code_fingerprint(experiment.plugins.model.function, plugin.function),
         feed.fingerprint() or record.settings["eval_data"],
         experiment.config.eval_steps,

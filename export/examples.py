@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
 from input_fns import Feature
-from input_fns.images import decode_images
+from input_fns.images import decode_images, encode_images
 
 _LISTS = {tf.string: "bytes_list", tf.float32: "float_list", tf.int64: "int64_list"}
 
@@ -28,13 +29,26 @@ def parse_examples(serialized: tf.Tensor, features: Mapping[str, Feature]) -> di
     }
 
 
-def serialize_examples(batch: Mapping[str, NDArray[Any]]) -> list[bytes]:
-    examples = [tf.train.Example() for _ in next(iter(batch.values()))]
+def serialize_examples(
+    batch: Mapping[str, NDArray[Any]],
+    features: Mapping[str, Feature] | None = None,
+    absent: Mapping[str, Any] | None = None,
+    rows: int | None = None,
+) -> list[bytes]:
+    """`absent` gives, for some features, a value to leave out."""
+    examples = [tf.train.Example() for _ in range(rows or len(next(iter(batch.values()))))]
     for name, values in batch.items():
+        if features and features[name].is_encoded:
+            values = np.array(encode_images(values, features[name]), object)
         stored = _stored_type(tf.as_dtype(values.dtype))
-        rows = values.astype(stored.as_numpy_dtype).reshape(len(values), -1).tolist()
-        for example, row in zip(examples, rows, strict=True):
-            getattr(example.features.feature[name], _LISTS[stored]).value.extend(row)
+        lists = values.astype(stored.as_numpy_dtype).reshape(len(values), -1).tolist()
+        for example, items in zip(examples, lists, strict=True):
+            if absent and name in absent:  # NaN differs even from itself.
+                items = [item for item in items if item == item and item != absent[name]]
+            if items and stored == tf.string:
+                items = map(tf.compat.as_bytes, items)
+            if items:
+                getattr(example.features.feature[name], _LISTS[stored]).value.extend(items)
     return [example.SerializeToString() for example in examples]
 
 

@@ -1,0 +1,81 @@
+"""Words and ready-made calls for a SavedModel."""
+
+import base64
+import json
+import shlex
+from typing import Any
+
+from numpy.typing import NDArray
+
+from estimator_base.errors import ExportError
+from export.graphs.nodes import VARIABLE_OPS
+from export.made_up import made_up_inputs
+from export.manifest import spec_of
+from export.sources.source import Source
+
+_URL = "http://localhost:8501/v1/models/model:predict"
+_MOST_VALUES_WRITTEN_OUT = 16
+
+
+def where_the_weights_are(source: Source) -> str:
+    count = sum(node.op in VARIABLE_OPS for node in source.graph.graph_def.node)
+    if not count:
+        return "in the graph, as constants; such a frozen model rightly has no variables"
+    if not source.weights:
+        return f"MISSING: there are {count:,} variables, but no variables/variables.index"
+    size = sum(file.stat().st_size for file in source.path.glob("variables/*"))
+    return f"{count:,} variables in variables/, {size:,} bytes"
+
+
+def snippets(source: Source, *, with_tags: bool) -> tuple[str | None, str | None]:
+    """Returns Python and a shell line that call the first signature that can be called."""
+    try:
+        name, signature = next(
+            (name, each)
+            for name, each in source.signatures.items()
+            if all(tensor.dtype != "composite" for tensor in each.inputs.values())
+        )
+    except StopIteration:
+        return None, None
+    try:
+        spec = spec_of(source.path)
+    except ExportError:
+        spec = None
+    inputs = made_up_inputs(source.graph.graph_def, signature, spec)
+
+    tags = f", tags={list(source.graph.meta_info_def.tags)!r}" if with_tags else ""
+    pairs = "".join(f"    {key!r}: {_literal(value, repr)},\n" for key, value in inputs.items())
+    python = (
+        "from export import load_predictor\npredictor = "
+        f"load_predictor({str(source.path)!r}{tags})\n"
+        f"print(predictor({{\n{pairs}}}, {name!r}))"
+    )
+
+    def as_json(item: Any) -> str:
+        return json.dumps(
+            {"b64": base64.b64encode(item).decode()} if isinstance(item, bytes) else item
+        )
+
+    is_short = all(value.size <= _MOST_VALUES_WRITTEN_OUT for value in inputs.values())
+    item = (
+        as_json
+        if is_short
+        else lambda item: repr(item) if isinstance(item, bool) else as_json(item)
+    )
+    pairs = ", ".join(
+        f"{json.dumps(key)}: {_literal(value, item)}" for key, value in inputs.items()
+    )
+    body = f'{{"signature_name": {json.dumps(name)}, "inputs": {{{pairs}}}}}'
+    if is_short:
+        return python, f"curl -d {shlex.quote(body)} {_URL}"
+    program = f"import json; print(json.dumps({body}))"
+    return python, f"python3 -c {shlex.quote(program)} | curl -d @- {_URL}"
+
+
+def _literal(array: NDArray[Any], item: Any) -> str:
+    """Writes an array that holds one value throughout, by repetition if it is long."""
+    text = item(array.reshape(-1)[:1].tolist()[0])
+    for size in reversed(array.shape):
+        is_written_out = array.size <= _MOST_VALUES_WRITTEN_OUT or size == 1
+        text = f"[{', '.join([text] * size)}]" if is_written_out else f"[{text}] * {size}"
+    return text

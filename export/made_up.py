@@ -1,0 +1,88 @@
+"""Inputs that a model should accept, made up from its spec or its signature."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from export.examples import serialize_examples
+from export.graphs.example_parsers import parsed_features
+from export.graphs.nodes import ancestors, by_name, op_types
+from export.graphs.signatures import Signature, Tensor
+from input_fns import Feature, Spec
+
+_IMAGE_DECODERS = {"DecodeJpeg", "DecodePng", "DecodeImage"}
+
+
+def plain_value(feature: Feature) -> Any:
+    """Returns a value for each of a feature's elements. It is never a row of anyone's data."""
+    if feature.dtype == "string":
+        return "2024-01-31" if feature.kind == "date" else "a"
+    value = feature.pixel_range[0] if feature.pixel_range else feature.default or 0
+    return np.array(value).astype(feature.dtype).item()
+
+
+def made_up_rows(features: Mapping[str, Feature], rows: int = 1) -> dict[str, NDArray[Any]]:
+    return {
+        name: np.full(
+            [rows, *(size or 1 for size in each.shape)], plain_value(each), _numpy_type(each.dtype)
+        )
+        for name, each in features.items()
+    }
+
+
+def made_up_inputs(
+    graph_def: Any,
+    signature: Signature,
+    spec: Spec | None = None,
+    *,
+    rows: int = 1,
+    varied: bool = False,
+) -> dict[str, NDArray[Any]]:
+    """With `varied`, floats are random, so that different weights give different results."""
+    random = np.random.default_rng(0)
+
+    def vary(array: NDArray[Any]) -> NDArray[Any]:
+        return (
+            np.asarray(random.random(array.shape), array.dtype)
+            if varied and array.dtype.kind == "f"
+            else array
+        )
+
+    known = spec.features if spec else {}
+    if parsed := parsed_features(graph_def, signature):
+        features = {name: known.get(name, each.feature) for name, each in parsed.items()}
+        batch = {name: vary(values) for name, values in made_up_rows(features, rows).items()}
+        examples = np.array(serialize_examples(batch, features), object)
+        return {
+            key: np.resize(examples, _shape(tensor, rows))
+            for key, tensor in signature.inputs.items()
+        }
+    nodes, fed = by_name(graph_def), [tensor.name for tensor in signature.inputs.values()]
+    needed = ancestors(nodes, (tensor.name for tensor in signature.outputs.values()), fed)
+    text = _jpeg() if op_types(graph_def, needed) & _IMAGE_DECODERS else "a"
+    inputs = {}
+    for key, tensor in signature.inputs.items():
+        value = plain_value(known[key]) if key in known else text if tensor.dtype == "string" else 0
+        inputs[key] = np.empty(_shape(tensor, rows), _numpy_type(tensor.dtype))
+        inputs[key].fill(value)
+    return {key: vary(array) for key, array in inputs.items()}
+
+
+def _shape(tensor: Tensor, rows: int) -> list[int]:
+    shape = (None,) if tensor.shape is None else tensor.shape
+    return [size or (1 if axis else rows) for axis, size in enumerate(shape)]
+
+
+def _numpy_type(dtype: str) -> Any:
+    return object if dtype == "string" else dtype
+
+
+def _jpeg() -> bytes:
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.new("RGB", (8, 8), "grey").save(file, "JPEG")
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""Makes new graphs of saved ones: importing, converting and freezing."""

@@ -1,0 +1,109 @@
+"""Reads a source, converts it, verifies the result, and only then publishes."""
+
+import dataclasses
+import functools
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator_base.errors import ConfigError, ExportError
+from export.finishing import finish_files, publishing
+from export.graphs.nodes import ancestors, by_name, op_types
+from export.graphs.saved_model_file import SERVE
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
+from export.made_up import made_up_inputs
+from export.manifest import read_manifest, spec_of
+from export.predictor import load_predictor
+from export.reuse.conversion import (
+    verify_converted,
+    wanted_signatures,
+    with_any_batch_size,
+    write_converted,
+)
+from export.serving_rules.warm_up import write_warm_up
+from export.sources.checkpoint_files import with_moving_averages
+from export.sources.finding import read_source
+from export.sources.source import Source
+from export.verbs.converting import ConvertSettings
+from export.versions import publish
+
+_ROWS_TO_COMPARE = 3
+
+
+def convert_source(settings: ConvertSettings, export_dir: Path) -> tuple[Path, Signature]:
+    source = read_source(settings.source, settings.tags)
+    if export_dir.resolve().is_relative_to(source.path.resolve()):
+        raise ConfigError(
+            f"{export_dir} is inside the source, which must not change. Use another --output."
+        )
+    feeds, fetches = dict(settings.feeds or {}), dict(settings.fetches or {})  # type: ignore[arg-type]
+    signatures = wanted_signatures(source, feeds, fetches, settings.signature)
+    spec = spec_of(source.path) if source.path.is_dir() else None
+
+    def made_up(signature: Signature) -> dict[str, Any]:
+        return made_up_inputs(
+            source.graph.graph_def, signature, spec, rows=_ROWS_TO_COMPARE, varied=True
+        )
+
+    def make_inputs(signature: Signature) -> list[dict[str, Any]]:
+        if settings.data:
+            return [_real_inputs(source, signature, settings)]
+        # An input of unknown rank may be a list, one value or a column.
+        shapes = (None, (), (None, 1))
+        return [made_up(signature.map(functools.partial(_shaped, shape))) for shape in shapes]
+
+    default = signatures[DEFAULT_SIGNATURE]
+    attempts = [signatures]
+    if feeds and (freed := with_any_batch_size(default)) != default:
+        attempts.insert(0, signatures | {DEFAULT_SIGNATURE: freed})
+    with publishing(export_dir) as staging:
+        if settings.use_moving_averages:
+            source.weights = with_moving_averages(source.weights, str(staging / "averages"))
+        folder = staging / "model"
+        for attempt in attempts:
+            try:
+                write_converted(source, attempt, folder, SERVE)
+                finish_files(folder, as_text=bool(settings.as_text), freeze=bool(settings.freeze))
+                verify_converted(source, attempt, folder, make_inputs, settings.random_outputs)
+                break
+            except ExportError:
+                if attempt is attempts[-1]:
+                    raise
+                shutil.rmtree(folder, ignore_errors=True)
+        if spec and not (feeds or fetches) and (manifest := read_manifest(source.path)):
+            manifest.write(folder)
+        with load_predictor(folder) as predictor:
+            if not _changes_as_it_runs(source):
+                write_warm_up(
+                    folder, predictor, {name: made_up(each) for name, each in attempt.items()}
+                )
+            return publish(folder, export_dir), predictor.signature()
+
+
+def _shaped(shape: tuple[int | None, ...] | None, tensor: Tensor) -> Tensor:
+    return dataclasses.replace(tensor, shape=shape) if tensor.shape is None else tensor
+
+
+def _changes_as_it_runs(source: Source) -> bool:
+    """Warming such a model up would change its answers."""
+    graph_def = source.graph.graph_def
+    outputs = [t.name for each in source.signatures.values() for t in each.outputs.values()]
+    types = op_types(graph_def, ancestors(by_name(graph_def), outputs))
+    return any("Assign" in each or "Insert" in each for each in types)
+
+
+def _real_inputs(source: Source, signature: Signature, settings: ConvertSettings) -> dict[str, Any]:
+    from export.batch.row_inputs import RowInputs
+    from input_fns.readers.choosing import read_all
+    from input_fns.readers.rows import Reading
+
+    inputs = RowInputs(source.graph.graph_def, signature, None)
+    rows = next(read_all(settings.data, Reading(settings.columns), known_names=inputs.column_names))
+    count = inputs.fixed_batch_size or _ROWS_TO_COMPARE
+    arrays = inputs.arrays(rows.take(np.arange(len(rows)) < count), [])
+    return {
+        key: values[0] if signature.inputs[key].shape == () else values
+        for key, values in arrays.items()
+    }

@@ -1,0 +1,51 @@
+"""Writes checkpoints from values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from estimator_base.bridge.internals import running_ops_at_once
+from estimator_base.errors import ExportError
+from estimator_base.op_errors import op_error_text
+
+_AVERAGE = "/ExponentialMovingAverage"
+
+
+def write_checkpoint(prefix: str, values: Mapping[str, NDArray[Any]]) -> str:
+    with running_ops_at_once():
+        tensors = [tf.constant(value) for value in values.values()]
+        tf.raw_ops.SaveV2(
+            prefix=prefix,
+            tensor_names=list(values),
+            shape_and_slices=[""] * len(values),
+            tensors=tensors,
+        )
+    return prefix
+
+
+def with_moving_averages(checkpoint: str | None, prefix: str) -> str:
+    """Writes a copy in which each variable that has a moving average holds it."""
+    values = {}
+    try:
+        if checkpoint:
+            reader = tf.compat.v1.train.NewCheckpointReader(checkpoint)
+            values = {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+    except tf.errors.OpError as error:
+        raise ExportError(
+            f"Cannot read {checkpoint}: {op_error_text(error)} Copy it again."
+        ) from None
+    # An average made within a variable scope has that scope before its variable's whole name.
+    averages = {}
+    for average in (name for name in values if name.endswith(_AVERAGE)):
+        parts = average.removesuffix(_AVERAGE).split("/")
+        owners = (name for n in range(len(parts)) if (name := "/".join(parts[n:])) in values)
+        if owner := next(owners, None):
+            averages[owner] = values[average]
+    if not averages:
+        raise ExportError(
+            "These weights have no moving averages. Train with tf.train.ExponentialMovingAverage, "
+            "or leave out --use_moving_averages."
+        )
+    return write_checkpoint(prefix, values | averages)
