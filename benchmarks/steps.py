@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.measuring import interleaved, print_header, print_row, ratio, spread, timed
+from input_fns import Spec
 from input_fns.mnist.inputs import mnist
 from model_fns.registry import MODELS
 from trainer import run_experiment
@@ -41,7 +42,7 @@ def stock_input(data, mode):
 
 def stock(folder, model, data, steps):
     plugin = MODELS.find(model)
-    params = {**plugin.params, "seed": 0, "train_steps": steps}
+    params = {**plugin.params, "seed": 0, "train_steps": steps, "spec": Spec({})}
     estimator = tf.estimator.Estimator(plugin.function, folder, params=params)
     estimator.train(stock_input(data, "train"), max_steps=steps)
     return estimator.evaluate(stock_input(data, "eval"))["accuracy"]
