@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from export.examples import serialize_examples
 from export.graphs.example_parsers import parsed_features
-from export.graphs.nodes import ancestors, by_name, op_types
+from export.graphs.nodes import by_name, op_types
 from export.graphs.signatures import Signature, Tensor
 from input_fns import Feature, Spec
 
@@ -60,8 +60,7 @@ def made_up_inputs(
             key: np.resize(examples, _shape(tensor, rows))
             for key, tensor in signature.inputs.items()
         }
-    nodes, fed = by_name(graph_def), [tensor.name for tensor in signature.inputs.values()]
-    needed = ancestors(nodes, (tensor.name for tensor in signature.outputs.values()), fed)
+    needed = signature.ops_behind(by_name(graph_def))
     text = _jpeg() if op_types(graph_def, needed) & _IMAGE_DECODERS else "a"
     inputs = {}
     for key, tensor in signature.inputs.items():

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from export.graphs.nodes import ancestors, by_name, called_functions, descendants, op_name
+from export.graphs.nodes import by_name, called_functions, descendants, op_name
 from export.graphs.signatures import Signature
 from input_fns import Feature
 
@@ -21,9 +21,11 @@ def parsed_features(graph_def: Any, signature: Signature) -> dict[str, Parsed]:
     """Returns nothing unless the signature's one input goes to an Example parser."""
     if len(signature.inputs) != 1:
         return {}
-    nodes, fed = by_name(graph_def), [tensor.name for tensor in signature.inputs.values()]
-    needed = ancestors(nodes, (tensor.name for tensor in signature.outputs.values()), fed)
-    between = [nodes[name] for name in sorted(needed & descendants(graph_def, map(op_name, fed)))]
+    nodes = by_name(graph_def)
+    needed = signature.ops_behind(nodes)
+    between = [
+        nodes[name] for name in sorted(needed & descendants(graph_def, map(op_name, signature.fed)))
+    ]
     scopes = [(between, nodes)] + [
         (function.node_def, {node.name: node for node in function.node_def})
         for function in called_functions(graph_def, between)

@@ -1,12 +1,13 @@
 """A graph's signatures as plain values."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.progress import table
+from export.graphs.nodes import ancestors
 from export.graphs.private import MetaGraphDef
 from input_fns.features import describe_tensor
 
@@ -46,6 +47,15 @@ class Signature:
     method: str
     inputs: Mapping[str, Tensor]
     outputs: Mapping[str, Tensor]
+
+    @property
+    def fed(self) -> list[str]:
+        return [tensor.name for tensor in self.inputs.values()]
+
+    def ops_behind(self, nodes: dict[str, Any], also_fed: Iterable[str] = ()) -> set[str]:
+        """Returns the names of the ops that a call runs."""
+        outputs = (tensor.name for tensor in self.outputs.values())
+        return ancestors(nodes, outputs, [*self.fed, *also_fed])
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Signature":
         inputs, outputs = (

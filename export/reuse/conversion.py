@@ -79,9 +79,7 @@ def write_converted(
     graph.CopyFrom(source.graph)
     graph.signature_def.clear()
     nodes = by_name(source.graph.graph_def)
-    reached = [
-        ancestors(nodes, (t.name for t in s.outputs.values()), _fed(s)) for s in signatures.values()
-    ]
+    reached = [each.ops_behind(nodes) for each in signatures.values()]
     names, inner = Names(), Names(nodes)
     renames: dict[str, str] = {}
     # The new tensor for each tensor that is fed, and for each key and tensor that is fetched.
@@ -98,7 +96,7 @@ def write_converted(
             if tensor.name not in new:
                 # It stays connected if another signature computes it.
                 is_computed = any(
-                    op_name(tensor.name) in ops and tensor.name not in _fed(s)
+                    op_name(tensor.name) in ops and tensor.name not in s.fed
                     for ops, s in zip(reached, signatures.values(), strict=True)
                     if _uses(nodes, ops, s, tensor.name)
                 )
@@ -154,12 +152,7 @@ def verify_converted(
 ) -> None:
     """Makes the same calls, in the same order, of the source and of the new model."""
     graph_def, nodes = source.graph.graph_def, by_name(source.graph.graph_def)
-    needed = set().union(
-        *(
-            ancestors(nodes, (t.name for t in s.outputs.values()), _fed(s))
-            for s in signatures.values()
-        )
-    )
+    needed = set().union(*(each.ops_behind(nodes) for each in signatures.values()))
     set_up = needed_set_up(graph_def, source.set_up, needed)
     with (
         Predictor(source, signatures, set_up) as old,
@@ -169,7 +162,7 @@ def verify_converted(
             inputs, expected = _first_accepted(old, name, make_inputs(signature))
             got = new(inputs, name)
             for key, tensor in signature.outputs.items():
-                types = op_types(graph_def, ancestors(nodes, [tensor.name], _fed(signature)))
+                types = op_types(graph_def, ancestors(nodes, [tensor.name], signature.fed))
                 # Seeded dropout is the same in both. Behind a switch it may well be off.
                 is_random = any("Random" in each for each in types) and not types & {
                     "Switch",
@@ -181,8 +174,7 @@ def verify_converted(
                     raise ExportError(
                         f"Not published: the output {key} is random or differs from the source's. "
                         "A training graph with dropout must be exported from its code. If it is "
-                        "meant "
-                        f"to be random, use --random_outputs={key}."
+                        f"meant to be random, use --random_outputs={key}."
                     )
 
 
@@ -217,10 +209,6 @@ def with_any_batch_size(signature: Signature) -> Signature:
     return signature.map(freed)
 
 
-def _fed(signature: Signature) -> list[str]:
-    return [tensor.name for tensor in signature.inputs.values()]
-
-
 def _uses(nodes: dict[str, Any], ops: set[str], signature: Signature, tensor: str) -> bool:
     read = (each for op in ops for each in nodes[op].input)
     return tensor in (t.name for t in signature.outputs.values()) or any(
@@ -240,9 +228,7 @@ def _check_self_contained(
             f"The signature {name} has a sparse or ragged tensor, which cannot be served. Export "
             "it with dense ones."
         )
-    needed = ancestors(
-        nodes, (t.name for t in signature.outputs.values()), [*_fed(signature), *source.assets]
-    )
+    needed = signature.ops_behind(nodes, source.assets)
     sources = ("Placeholder", "IteratorGetNext", "QueueDequeue", "ResourceCountUpTo")
     unfed = [
         n

@@ -95,8 +95,7 @@ def _in_the_graph(source: Source) -> Iterator[Finding]:
 
     needed: set[str] = set()
     for name, signature in declared.items():
-        fed = [*(tensor.name for tensor in signature.inputs.values()), *source.assets]
-        ops = ancestors(nodes, (tensor.name for tensor in signature.outputs.values()), fed)
+        ops = signature.ops_behind(nodes, source.assets)
         needed |= ops
         yield from _in_the_signature(
             source, name, signature, sorted(n for n in ops if nodes[n].op == "Placeholder")
@@ -171,9 +170,8 @@ def _in_the_signature(
                 f"`{_CONVERT}` corrects it.",
                 is_fault,
             )
-    fed = {tensor.name for tensor in signature.inputs.values()}
     for key, tensor in source.signatures[name].outputs.items():
-        if tensor.name in fed:
+        if tensor.name in signature.fed:
             yield Finding(
                 "bare_placeholder",
                 f"In {name}, the output {key} is an input itself, and a tensor cannot be both fed "
