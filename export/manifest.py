@@ -6,6 +6,7 @@ from typing import Any
 
 from estimator_base.errors import ExportError
 from estimator_base.files import read_versioned_json, write_versioned_json
+from export.versions import versions_in
 from input_fns import Spec
 
 FORMAT_VERSION = 1
@@ -38,3 +39,11 @@ def read_manifest(saved_model: Path) -> Manifest | None:
     if b'"fingerprints"' not in (saved_model / _PATH).read_bytes():  # Another tool's manifest.
         return None
     return Manifest(**read_versioned_json(saved_model / _PATH, FORMAT_VERSION, ExportError))
+
+
+def version_with(fingerprints: dict[str, str | None], export_dir: Path) -> Path | None:
+    """Asks the versions rather than a record, which a kill may have kept from being written."""
+    for version in reversed(versions_in(export_dir)):
+        if (found := read_manifest(version)) and found.fingerprints == fingerprints:
+            return version
+    return None

@@ -14,6 +14,7 @@ from estimator_base.plugins.params import parse_params
 from estimator_base.plugins.registry import PluginRef
 from export.verbs.settings import PublishSettings
 from input_fns.paths import absolute, data_items
+from trainer.metrics.goal import goal_text
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
@@ -180,6 +181,19 @@ class Config(ExportConfig):
         "Training",
         f"Save at each multiple of N steps. Default: every {CHECKPOINT_SECONDS // 60} minutes.",
         "N",
+    )
+    early_stopping: int | None = setting(
+        None, _count, "Training", "Stop after N evaluations in a row with no new best.", "N"
+    )
+    best: str | None = setting(
+        None,
+        goal_text,
+        "Training",
+        "Export the checkpoint that is best by this metric, rather than the last.",
+        "METRIC",
+    )
+    warm_start: PathLike | None = setting(
+        None, text, "Training", "Start from the weights of this run, export or checkpoint.", "DIR"
     )
     keep_checkpoints: int = setting(5, _count, "Training", "How many checkpoints to keep.", "N")
     summary_every: int = setting(

@@ -11,6 +11,7 @@ from estimator_base.errors import ConfigError
 from estimator_base.folders import writable_folder
 from export.building.exporter import try_serving_graph
 from input_fns import Spec
+from input_fns.lineage import Lineage
 from trainer.config import DATA_SETTINGS, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
 from trainer.feeding.data import open_data
 from trainer.loop.evaluation import check_evaluable
@@ -25,7 +26,7 @@ _MODES = tf.estimator.ModeKeys
 _RECORDED_AS_GIVEN = (
     *DATA_SETTINGS,
     *("eval_steps", "eval_every", "checkpoint_every", "keep_checkpoints"),
-    *("summary_every", "threads", *EXPORT_SETTINGS),
+    *("summary_every", "threads", "early_stopping", "best", *EXPORT_SETTINGS),
 )
 
 
@@ -35,7 +36,15 @@ class Experiment:
     So a mistake in any of them shows before training starts.
     """
 
-    def __init__(self, config: Config, plugins: Plugins, folder: Path, *, to_train: bool) -> None:
+    def __init__(
+        self,
+        config: Config,
+        plugins: Plugins,
+        folder: Path,
+        *,
+        to_train: bool,
+        lineage: Lineage | None = None,
+    ) -> None:
         self.config, self.plugins, self.folder = config, plugins, folder
         self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
         self.checkpoints = Checkpoints(folder, config.keep_checkpoints)
@@ -57,7 +66,9 @@ class Experiment:
             log_step_count_steps=None,
         )
         spec = Spec.from_json(self.earlier.spec) if self.earlier else None
-        self.data = open_data(plugins, config, run_config, spec=spec, to_train=to_train)
+        self.data = open_data(
+            plugins, config, run_config, spec=spec, to_train=to_train, lineage=lineage
+        )
         if self.data.eval:
             check_evaluable(self.data.eval, config.eval_steps)
         self.train_steps = config.train_steps or self._steps_to_train()
@@ -117,11 +128,12 @@ class Experiment:
     def _try_graphs(self, estimator: tf.estimator.Estimator) -> list[str]:
         """Returns notes on what the export will leave out."""
         with self.model.explaining_failures():
-            notes = try_serving_graph(estimator, self.data.spec)
+            serving = try_serving_graph(estimator, self.data.spec)
             if self.data.eval:
                 with tf.Graph().as_default():
                     tf.compat.v1.train.create_global_step()
                     features, labels = self.data.eval.one_pass().input_fn()
                     estimator.model_fn(features, labels, _MODES.EVAL, estimator.config)
         self.checkpoints.check_fit(self.model.built)
-        return notes
+        self.signatures = {name: each.signature for name, each in serving.pairings.items()}
+        return serving.notes

@@ -1,4 +1,4 @@
-"""Exports, verifies, and only then publishes."""
+"""Exports a checkpoint, and verifies the export."""
 
 import contextlib
 import dataclasses
@@ -10,24 +10,22 @@ import tensorflow as tf
 
 from export.building.serving_graph import ServingGraph
 from export.building.verification import Reference, verify
-from export.finishing import finish_files, publishing
+from export.finishing import finish_files
 from export.graphs.saved_model_file import SERVE, read_saved_model, write_saved_model
 from export.made_up import made_up_rows
-from export.manifest import Manifest
 from export.predictor import load_predictor
 from export.serving_rules.warm_up import write_warm_up
-from export.versions import publish
 from input_fns import Spec
 
 
-def try_serving_graph(estimator: tf.estimator.Estimator, spec: Spec) -> list[str]:
-    """Builds the serving graph with no weights, and returns notes on what it leaves out."""
+def try_serving_graph(estimator: tf.estimator.Estimator, spec: Spec) -> ServingGraph:
+    """Builds the serving graph with no weights, to learn its signatures and what it leaves out."""
     serving = ServingGraph(estimator, spec)
     with tf.Graph().as_default():
         tf.compat.v1.train.create_global_step()
         features = serving.receiver_fn().features
         serving.model_fn(features, tf.estimator.ModeKeys.PREDICT, estimator.config)
-    return serving.notes
+    return serving
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,23 +34,6 @@ class Options:
     freeze: bool = False
     tags: Sequence[str] = SERVE
     random_outputs: Collection[str] = ()
-
-
-def export_version(
-    estimator: tf.estimator.Estimator,
-    spec: Spec,
-    *,
-    checkpoint: str,
-    export_dir: Path,
-    references: Sequence[Reference],
-    manifest: Manifest,
-    options: Options,
-) -> Path:
-    """Returns the new version's folder. If anything fails, nothing is published."""
-    with publishing(export_dir) as staging:
-        folder = stage_version(estimator, spec, checkpoint, staging, references, options)
-        manifest.write(folder)
-        return publish(folder, export_dir)
 
 
 def stage_version(

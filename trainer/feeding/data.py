@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from estimator_base.errors import ConfigError
 from input_fns import Chunks, Spec
+from input_fns.lineage import Lineage
 from trainer.config import DATA_SETTINGS, DEFAULT_BATCH_SIZE, Config
 from trainer.feeding.conformance import check_features
 from trainer.feeding.feed import Feed
@@ -47,12 +48,13 @@ def open_data(
     *,
     spec: Spec | None,
     to_train: bool,
+    lineage: Lineage | None = None,
 ) -> Data:
     """`spec` is that of the weights to go on from. Without it, the training data gives one."""
     rule = plugins.batch_size
     params: dict[str, Any] = {name: getattr(config, name) for name in DATA_SETTINGS} | {
         "label_kind": plugins.model.label,
-        "shared": {},
+        "shared": {Lineage: lineage},
         **plugins.params,
         "batch_size": DEFAULT_BATCH_SIZE if callable(rule) else rule,
         "seed": run_config.tf_random_seed,

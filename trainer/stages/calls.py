@@ -22,14 +22,19 @@ def run(config: Config) -> Result:
     plugins = Plugins.named_by(config)
     with claimed_folder(config.model_dir, plugins.model.name) as folder, event_files(folder):
         experiment = Experiment(config, plugins, folder, to_train=True)
-        record = _starting_record(experiment)
-        train(experiment, record)
-        if record.stopped_at:
-            experiment.notes.append(f"The model's own hook ended it at step {record.stopped_at:,}.")
-        score_into(record, experiment)
-        if record != experiment.earlier:
-            record.write(folder)
-        return publish(experiment, record, on_request=False)
+        return publish(experiment, train_and_score(experiment), on_request=False)
+
+
+def train_and_score(experiment: Experiment) -> Record:
+    """Does whatever is left of both, and returns the record as it is then stored."""
+    record = _starting_record(experiment)
+    train(experiment, record)
+    if record.stopped_at:
+        experiment.notes.append(f"The model's own hook ended it at step {record.stopped_at:,}.")
+    score_into(record, experiment)
+    if record != experiment.earlier:
+        record.write(experiment.folder)
+    return record
 
 
 def evaluate(config: Config) -> Result:

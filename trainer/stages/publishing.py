@@ -1,19 +1,22 @@
 """Publishes an experiment's checkpoint, and reports the outcome."""
 
+import contextlib
 import dataclasses
 import json
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from estimator_base.fingerprints import code_fingerprint, fingerprint
-from export.building.exporter import Options, export_version
+from export import versions
+from export.building.exporter import Options, stage_version
 from export.building.verification import ROWS_TO_COMPARE, predict_references
+from export.finishing import publishing
 from export.graphs.saved_model_file import SERVE, read_saved_model, tagged_graph
 from export.graphs.signatures import DEFAULT_SIGNATURE, signatures_of
-from export.manifest import Manifest, read_manifest
+from export.manifest import Manifest, read_manifest, version_with
 from export.receivers import RECEIVERS
 from export.sources.checkpoint_files import with_moving_averages
-from export.versions import versions_in
 from trainer.config import EXPORT_SETTINGS
 from trainer.experiment import Experiment
 from trainer.result import Result
@@ -24,21 +27,14 @@ from trainer.stages.scoring import score
 
 def publish(experiment: Experiment, record: Record, *, on_request: bool) -> Result:
     """A run publishes its weights once. On request, they are scored and published anew."""
-    config = experiment.config
-    checkpoint = experiment.checkpoints.at(config.checkpoint)
-    manifest = _manifest(experiment, record, checkpoint)
-    version = None if on_request else _published(experiment.export_dir, manifest)
-    if version and config.use_moving_averages:
-        manifest = read_manifest(version) or manifest
+    export_dir = experiment.export_dir
+    manifest = manifest_of(experiment, record)
+    version = None if on_request else version_with(manifest.fingerprints, export_dir)
     if not version:
-        with tempfile.TemporaryDirectory() as scratch:
-            if config.use_moving_averages:
-                checkpoint = with_moving_averages(checkpoint, f"{scratch}/averages")
-            if (on_request or config.use_moving_averages) and experiment.data.eval:
-                manifest = dataclasses.replace(
-                    manifest, metrics=score(experiment, checkpoint, "exported")
-                )
-            version = _export(experiment, manifest, checkpoint)
+        with staged(experiment, record, export_dir, rescore=on_request) as candidate:
+            version, manifest = versions.publish(candidate.folder, export_dir), candidate.manifest
+    elif experiment.config.use_moving_averages:
+        manifest = read_manifest(version) or manifest
     return Result(
         model=manifest.model,
         model_dir=str(experiment.folder),
@@ -50,7 +46,37 @@ def publish(experiment: Experiment, record: Record, *, on_request: bool) -> Resu
     )
 
 
-def _manifest(experiment: Experiment, record: Record, checkpoint: str) -> Manifest:
+@dataclasses.dataclass(frozen=True)
+class Staged:
+    """A verified export that one rename would publish, and the weights that it was made from."""
+
+    folder: Path
+    manifest: Manifest
+    checkpoint: str
+
+
+@contextlib.contextmanager
+def staged(
+    experiment: Experiment, record: Record, export_dir: Path, *, rescore: bool = False
+) -> Iterator[Staged]:
+    """Whatever is not published within the block is removed."""
+    config, manifest = experiment.config, manifest_of(experiment, record)
+    checkpoint = experiment.checkpoints.at(manifest.global_step)
+    with tempfile.TemporaryDirectory() as scratch:
+        if config.use_moving_averages:
+            checkpoint = with_moving_averages(checkpoint, f"{scratch}/averages")
+        if (rescore or config.use_moving_averages) and experiment.data.eval:
+            metrics = score(experiment, checkpoint, "exported")
+            manifest = dataclasses.replace(manifest, metrics=metrics)
+        with publishing(export_dir) as staging:
+            folder = _export(experiment, checkpoint, staging)
+            manifest.write(folder)
+            yield Staged(folder, manifest, checkpoint)
+
+
+def manifest_of(experiment: Experiment, record: Record) -> Manifest:
+    """Describes the export of the checkpoint that the settings choose."""
+    checkpoint = experiment.checkpoints.at(experiment.config.checkpoint)
     receivers = (plugin.function for plugin in RECEIVERS.all().values())
     options = [getattr(experiment.config, name) or None for name in EXPORT_SETTINGS]
     serving = [
@@ -67,15 +93,7 @@ def _manifest(experiment: Experiment, record: Record, checkpoint: str) -> Manife
     )
 
 
-def _published(export_dir: Path, manifest: Manifest) -> Path | None:
-    """Asks the versions rather than the record, which a kill may have kept from being written."""
-    for version in reversed(versions_in(export_dir)):
-        if (found := read_manifest(version)) and found.fingerprints == manifest.fingerprints:
-            return version
-    return None
-
-
-def _export(experiment: Experiment, manifest: Manifest, checkpoint: str) -> Path:
+def _export(experiment: Experiment, checkpoint: str, staging: Path) -> Path:
     config, estimator, spec = experiment.config, experiment.estimator, experiment.data.spec
     input_fn, hooks = experiment.data.real_rows.sample(ROWS_TO_COMPARE)
     with experiment.model.explaining_failures():
@@ -86,12 +104,4 @@ def _export(experiment: Experiment, manifest: Manifest, checkpoint: str) -> Path
         tags=config.tags or SERVE,
         random_outputs=config.random_outputs,
     )
-    return export_version(
-        estimator,
-        spec,
-        checkpoint=checkpoint,
-        export_dir=experiment.export_dir,
-        references=references,
-        manifest=manifest,
-        options=options,
-    )
+    return stage_version(estimator, spec, checkpoint, staging, references, options)

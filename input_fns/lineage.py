@@ -1,0 +1,12 @@
+"""What a data set inherits from the one that an earlier model was trained on."""
+
+import dataclasses
+from collections.abc import Sequence
+
+
+@dataclasses.dataclass(frozen=True)
+class Lineage:
+    # The columns whose hash holds a row out. With others, trained rows would be evaluated on.
+    split_by: Sequence[str] = ()
+    # Class names that keep their ids, even where the new rows have none of a class.
+    classes: Sequence[str] = ()

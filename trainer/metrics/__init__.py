@@ -1,0 +1,1 @@
+"""What a metric is measured from, and which way it is better."""
