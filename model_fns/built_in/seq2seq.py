@@ -12,6 +12,7 @@ from model_fns.parts.lstm import Lstm, State
 from model_fns.parts.schedules import batches_of, epochs
 from model_fns.preprocessing.id_space import id_count
 from model_fns.preprocessing.preprocessed import preprocess
+from model_fns.preprocessing.roles import with_role
 from model_fns.preprocessing.text import token_ids
 from model_fns.registry import register_model
 
@@ -90,12 +91,13 @@ class _Network:
         self._padding = tf.where(tf.sequence_mask(lengths), 0.0, -1e9)[:, None, :]
 
         ids = _UNKNOWN + id_count(label)
+        targets = with_role(layers.weights("target", [ids, size], limit=0.3), "target rows")
         # Read here, since TensorFlow cannot freeze a gather from a variable within a loop.
-        self._targets = tf.identity(layers.weights("target", [ids, size], limit=0.3))
+        self._targets = tf.identity(targets)
         self._decoder = Lstm(layers, "decoder", size, units)
         self._blend = layers.weights("blend", [3 * units, units])
-        self._output = layers.weights("output/kernel", [units, ids])
-        self._bias = layers.weights("output/bias", [ids], limit=0)
+        self._output = with_role(layers.weights("output/kernel", [units, ids]), "target columns")
+        self._bias = with_role(layers.weights("output/bias", [ids], limit=0), "target columns")
 
     def step(self, previous: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         """From `[time, batch]` ids to the logits of the id that follows each."""

@@ -10,6 +10,7 @@ from input_fns import Feature
 from model_fns.parts.metrics import auc
 from model_fns.parts.optimizers import minimize
 from model_fns.preprocessing.encoding import standardise
+from model_fns.preprocessing.roles import with_role
 
 _MODES = tf.estimator.ModeKeys
 _export = tf.estimator.export
@@ -68,6 +69,7 @@ class Head:
 
     def _regress(self, outputs: tf.Tensor) -> tf.estimator.EstimatorSpec:
         """The model learns the standardised label. Predictions and metrics are in its own units."""
+        with_role(outputs, "standardised label")
         values = outputs * (self.label.deviation or 1) + (self.label.mean or 0)
         if self.mode == _MODES.PREDICT:
             return _served({"predictions": values}, "regression", _export.RegressionOutput(values))

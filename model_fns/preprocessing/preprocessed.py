@@ -11,6 +11,7 @@ from estimator_base.errors import ModelError
 from input_fns import Spec
 from model_fns.preprocessing.encoding import TOKENS, encode, standardise
 from model_fns.preprocessing.id_space import IdSpace
+from model_fns.preprocessing.roles import Kind, with_role
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,15 +68,16 @@ def preprocess(features: Mapping[str, tf.Tensor], params: Mapping[str, Any]) -> 
         }
         rows = tf.shape(next(iter((encoded | images).values())))[0]
 
-        def columns(key: str, dtype: tf.DType) -> tf.Tensor:
-            return encoded[key] if key in encoded else tf.zeros([rows, 0], dtype)
+        def columns(key: Kind, dtype: tf.DType) -> tf.Tensor:
+            return with_role(encoded[key], key) if key in encoded else tf.zeros([rows, 0], dtype)
 
+        tokens = {k.removeprefix(TOKENS): v for k, v in encoded.items() if k.startswith(TOKENS)}
         return Preprocessed(
             numbers=columns("numbers", tf.float32),
             categories=columns("categories", tf.int32),
             buckets=columns("buckets", tf.int32),
-            tokens={k.removeprefix(TOKENS): v for k, v in encoded.items() if k.startswith(TOKENS)},
-            images=images,
+            tokens={name: with_role(ids, "tokens", name) for name, ids in tokens.items()},
+            images={name: with_role(each, "image", name) for name, each in images.items()},
             id_count=IdSpace(spec).size,
         )
 
