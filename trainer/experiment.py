@@ -21,6 +21,7 @@ from trainer.plugins import Plugins
 from trainer.runs.checkpoints import Checkpoints
 from trainer.runs.record import PYTHON_OBJECT, Record, read_record, recordable
 from trainer.runs.resuming import check_same_columns, check_same_model
+from trainer.warm_start import WarmStart
 
 _MODES = tf.estimator.ModeKeys
 _RECORDED_AS_GIVEN = (
@@ -77,10 +78,20 @@ class Experiment:
             "batch_size": self.data.batch_size,
             "seed": self.seed,
             "train_steps": self.train_steps,
-            "spec": self.data.spec,
         }
-        self.model = Model(plugins.model, params, run_config)
+
+        def model_for(spec: Spec) -> Model:
+            return Model(plugins.model, params | {"spec": spec}, run_config)
+
+        self.model = model_for(self.data.spec)
         self.notes = self.data.notes + self._try_graphs(self.model.estimator(run_config))
+        source = self._warm_start_path()
+        if source and not self.earlier:
+            start = WarmStart(Path(source), self.data.spec, model_for, run_config)
+            self.model.load_first_weights = start.load
+            self.notes.append(start.report())
+        elif source and self.earlier and source != self.earlier.settings.get("warm_start"):
+            self.notes.append("--warm_start was not used, as this run has weights of its own.")
         threads = session_config(
             self.model.built[_MODES.PREDICT].graph, self.data.batch_size, config.threads
         )
@@ -103,6 +114,10 @@ class Experiment:
             if is_inside
             else self.export_dir,
         } | {name: getattr(config, name) for name in _RECORDED_AS_GIVEN}
+        if not self.earlier:
+            settings["warm_start"] = self._warm_start_path()
+        elif "warm_start" in self.earlier.settings:  # Where the weights came from does not change.
+            settings["warm_start"] = self.earlier.settings["warm_start"]
         for name in ("data", "eval_data"):
             if not all(isinstance(item, str) for item in settings[name]):
                 settings[name] = {PYTHON_OBJECT: "a table in memory"}
@@ -113,6 +128,10 @@ class Experiment:
         return Record(
             settings=recordable(settings), spec=self.data.spec.to_json(), fingerprints=fingerprints
         )
+
+    def _warm_start_path(self) -> str | None:
+        given = self.config.warm_start
+        return os.path.abspath(os.path.expanduser(given)) if given else None
 
     def _steps_to_train(self) -> int:
         feed, rule = self.data.train, self.plugins.model.train_steps or DEFAULT_TRAIN_STEPS

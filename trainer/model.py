@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -47,6 +47,20 @@ def _with_keys(spec: tf.estimator.EstimatorSpec, keys: dict[str, tf.Tensor]) -> 
     )
 
 
+def _starting_with(
+    spec: tf.estimator.EstimatorSpec, load: Callable[[tf.compat.v1.Session], None]
+) -> Any:
+    """A scaffold's init_fn runs only where there is no checkpoint, and needs no training hook."""
+
+    def init_fn(scaffold: tf.compat.v1.train.Scaffold, session: tf.compat.v1.Session) -> None:
+        if spec.scaffold.init_fn:
+            spec.scaffold.init_fn(session)
+        load(session)
+
+    scaffold = tf.compat.v1.train.Scaffold(init_fn=init_fn, copy_from_scaffold=spec.scaffold)
+    return spec._replace(scaffold=scaffold)
+
+
 class Model:
     def __init__(
         self, plugin: ModelPlugin, params: dict[str, Any], config: tf.estimator.RunConfig
@@ -55,6 +69,8 @@ class Model:
         self._plugin, self._params = plugin, params
         # The latest build in each mode.
         self.built: dict[str, Built] = {}
+        # Replaces the first weights of a run that has no checkpoint.
+        self.load_first_weights: Callable[[tf.compat.v1.Session], None] | None = None
         self._canned = self._make_canned(config) if plugin.is_factory else None
 
     def estimator(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
@@ -96,6 +112,8 @@ class Model:
             )  # A feed loads only what is used; a hook may fetch any.
         if mode == tf.estimator.ModeKeys.PREDICT:
             spec = _with_keys(spec, {name: given[name] for name in params["spec"].of_kind("key")})
+        if mode == tf.estimator.ModeKeys.TRAIN and self.load_first_weights:
+            spec = _starting_with(spec, self.load_first_weights)
         graph = tf.compat.v1.get_default_graph()
         saver = spec.scaffold.saver or graph.get_collection(tf.compat.v1.GraphKeys.SAVERS)
         self.built[mode] = Built(graph, spec, has_own_saver=bool(saver))
