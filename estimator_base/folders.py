@@ -1,6 +1,7 @@
 """The folders that we write to: which are allowed, and their locks."""
 
 import contextlib
+import fcntl
 import os
 import re
 from collections.abc import Iterator
@@ -47,3 +48,14 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextlib.contextmanager
+def taking_turns(folder: Path) -> Iterator[None]:
+    """Waits for others to leave this block. It locks the folder itself, and so leaves no file."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from estimator_base.errors import ExportError, TryAgainLater
 from estimator_base.files import flush_to_disk
-from estimator_base.folders import LOCK_NAME, locked
+from estimator_base.folders import locked, taking_turns
 
 BINARY_FILE = "saved_model.pb"
 TEXT_FILE = "saved_model.pbtxt"
@@ -37,45 +37,64 @@ def find_saved_model(path: str | bytes | os.PathLike[str]) -> Path:
             return folder
     raise ExportError(
         f"{given} holds no {BINARY_FILE}, and has no highest version that does. Give the folder of "
-        "a "
-        "SavedModel or its parent, or make one of any other model with `python -m export convert`."
+        "a SavedModel or its parent, or make one of any other model with "
+        "`python -m export convert`."
     )
+
+
+def served_version(export_dir: Path) -> Path | None:
+    """Returns the version that TensorFlow Serving would serve."""
+    return next(reversed(versions_in(export_dir)), None)
 
 
 @contextlib.contextmanager
 def staging_folder(export_dir: Path) -> Iterator[Path]:
     """A hidden folder beside the versions, so that one rename can publish from it."""
     export_dir.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned_staging(export_dir)
-    folder = Path(tempfile.mkdtemp(prefix=_STAGING_PREFIX, dir=export_dir))
-    try:
-        with locked(folder):
-            (folder / "work").mkdir()
-            yield folder / "work"
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    remove_abandoned_staging(export_dir)
+    with contextlib.ExitStack() as stack:
+        with taking_turns(export_dir):
+            folder = Path(tempfile.mkdtemp(prefix=_STAGING_PREFIX, dir=export_dir))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.enter_context(locked(folder))
+        (folder / "work").mkdir()
+        yield folder / "work"
 
 
 def publish(saved_model: Path, export_dir: Path) -> Path:
     """Renames a staged SavedModel to a number above every other version's."""
+    while not (version := publish_over(served_version(export_dir), saved_model, export_dir)):
+        pass
+    return version
+
+
+def publish_over(served: Path | None, saved_model: Path, export_dir: Path) -> Path | None:
+    """Publishes only if `served` is still the newest version, and otherwise returns None."""
     flush_to_disk([*saved_model.rglob("*"), saved_model])
-    while True:
-        # The clock keeps a deleted version's number from being used again.
-        newest = [int(version.name) + 1 for version in versions_in(export_dir)[-1:]]
-        version = export_dir / str(max([int(time.time()), *newest]))
+    # The clock keeps a deleted version's number from being used again.
+    version = export_dir / str(max(int(time.time()), int(served.name) + 1 if served else 0))
+    with taking_turns(export_dir):
+        if served_version(export_dir) != served:
+            return None
         try:
             saved_model.rename(version)
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
-        else:  # Otherwise another job took the number first.
-            flush_to_disk([export_dir])
-            return version
+            return None  # A job on another machine took the number.
+    flush_to_disk([export_dir])
+    return version
 
 
-def _remove_abandoned_staging(export_dir: Path) -> None:
-    # A folder with no work in it yet may belong to a job that is about to lock it.
-    for work in export_dir.glob(f"{_STAGING_PREFIX}*/work"):
-        if (work.parent / LOCK_NAME).exists():
-            with contextlib.suppress(TryAgainLater, OSError), locked(work.parent):
-                shutil.rmtree(work.parent)
+def remove_version(version: Path) -> None:
+    """Makes a version vanish whole, unless it is the one being served."""
+    with staging_folder(version.parent) as hidden, taking_turns(version.parent):
+        if version != served_version(version.parent) and version.exists():
+            version.rename(hidden / version.name)
+
+
+def remove_abandoned_staging(export_dir: Path) -> None:
+    with taking_turns(export_dir):
+        for folder in export_dir.glob(f"{_STAGING_PREFIX}*"):
+            with contextlib.suppress(TryAgainLater, OSError), locked(folder):
+                shutil.rmtree(folder)

@@ -22,6 +22,8 @@ class Chunks:
         missed_share: The share of evaluation rows that were left out because their class was
             never seen in training. The reported `accuracy` counts them as wrong.
         notes: What the run's summary should say about this data.
+        sources: The file that each part came from, with the part's number of rows.
+        split_by: The columns whose hash chose these rows for evaluation, if any did.
     """
 
     parts: Iterable[Arrays]
@@ -30,6 +32,8 @@ class Chunks:
     fingerprint: str | None = None
     missed_share: float = 0.0
     notes: Sequence[str] = ()
+    sources: Sequence[tuple[str, int]] = ()
+    split_by: Sequence[str] = ()
 
     def __len__(self) -> int:
         return self.rows

@@ -1,7 +1,8 @@
 """What a data set inherits from the one that an earlier model was trained on."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 
 @dataclasses.dataclass(frozen=True)
@@ -10,3 +11,7 @@ class Lineage:
     split_by: Sequence[str] = ()
     # Class names that keep their ids, even where the new rows have none of a class.
     classes: Sequence[str] = ()
+
+    @classmethod
+    def among(cls, params: Mapping[str, Any]) -> Self:
+        return params["shared"].get(cls) or cls()

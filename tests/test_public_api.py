@@ -12,7 +12,8 @@ PUBLIC = {
     "model_fns": "ModelError Preprocessed preprocess register_estimator register_model",
     "export": "ExportError Imported Predictor check convert import_model load_predictor predict "
     "register_receiver save_scope show",
-    "trainer": "ConfigError Result evaluate_run export_run list_plugins run_experiment",
+    "trainer": "ConfigError Result Retrained evaluate_run export_run list_plugins retrain "
+    "rollback run_experiment",
 }
 
 

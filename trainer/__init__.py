@@ -2,9 +2,22 @@
 
 from estimator_base.errors import ConfigError
 from trainer.result import Result
+from trainer.retraining.outcome import Retrained
 from trainer.verbs.evaluating import evaluate_run
 from trainer.verbs.exporting import export_run
 from trainer.verbs.listing import list_plugins
+from trainer.verbs.retraining import retrain
+from trainer.verbs.rolling_back import rollback
 from trainer.verbs.running import run_experiment
 
-__all__ = ["ConfigError", "Result", "evaluate_run", "export_run", "list_plugins", "run_experiment"]
+__all__ = [
+    "ConfigError",
+    "Result",
+    "Retrained",
+    "evaluate_run",
+    "export_run",
+    "list_plugins",
+    "retrain",
+    "rollback",
+    "run_experiment",
+]

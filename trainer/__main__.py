@@ -1,12 +1,19 @@
 import sys
 
 from estimator_base.cli.verbs import Program
-from trainer import evaluate_run, export_run, list_plugins, run_experiment
+from trainer import evaluate_run, export_run, list_plugins, retrain, rollback, run_experiment
 
 main = Program(
     "python -m trainer",
     "Takes an Estimator model from data to a verified SavedModel.",
-    {"run": run_experiment, "evaluate": evaluate_run, "export": export_run, "list": list_plugins},
+    {
+        "run": run_experiment,
+        "evaluate": evaluate_run,
+        "export": export_run,
+        "retrain": retrain,
+        "rollback": rollback,
+        "list": list_plugins,
+    },
     default_verb="run",
 ).main
 

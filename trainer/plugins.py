@@ -8,6 +8,7 @@ from estimator_base.errors import ConfigError, suggest
 from estimator_base.fingerprints import code_fingerprint
 from estimator_base.plugins.loading import load_plugins
 from estimator_base.plugins.params import resolve_params
+from estimator_base.plugins.registry import Origin
 from estimator_base.plugins.user_code import is_users_file
 from export.receivers import RECEIVERS
 from input_fns.built_in import DEFAULT_INPUT
@@ -70,10 +71,13 @@ class Plugins:
     def code_fingerprint(self) -> str:
         return code_fingerprint(self.model.function, self.input.function)
 
+    def origins(self) -> list[Origin]:
+        plugins = filter(None, (self.model, self.input, self.eval_input, *RECEIVERS.all().values()))
+        return [plugin.origin for plugin in plugins]
+
     def sources(self) -> list[str]:
         """Returns the user's files that another process must load to have these plugins."""
-        plugins = filter(None, (self.model, self.input, self.eval_input, *RECEIVERS.all().values()))
-        origins = [plugin.origin for plugin in plugins if plugin.origin.module != "__main__"]
+        origins = [origin for origin in self.origins() if origin.module != "__main__"]
         # A module within a package is imported by name, for the sake of its relative imports.
         sources = [
             origin.module if "." in origin.module else origin.file

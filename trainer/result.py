@@ -37,23 +37,24 @@ class Result:
 
     def __str__(self) -> str:
         rows = [("metrics", describe_metrics(self.metrics) or "none")]
-        rows.append(("folder", _short(self.model_dir)))
+        rows.append(("folder", short_path(self.model_dir)))
         if self.saved_model:
-            rows.append(("export", _short(self.saved_model)))
+            rows.append(("export", short_path(self.saved_model)))
         lines = [f"{self.model} at step {self.global_step:,}", table(rows, indent="  ")]
         if self.signature:
             lines += [f"  {line}" for line in str(self.signature).splitlines()]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
 
-def describe_metrics(metrics: dict[str, Any]) -> str:
-    def number(value: float | None) -> str:
-        value = math.nan if value is None else value
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+def number(value: float | None) -> str:
+    value = math.nan if value is None else value
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
+
+def describe_metrics(metrics: dict[str, Any]) -> str:
     scalars = {name: value for name, value in metrics.items() if not isinstance(value, list)}
     return ", ".join(f"{name} {number(value)}" for name, value in sorted(scalars.items()))
 
 
-def _short(path: str) -> str:
+def short_path(path: str) -> str:
     return path.removeprefix(os.getcwd() + os.sep)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import json
+import math
 import numbers
 import os
 import sys
@@ -28,11 +29,22 @@ def whole_number(minimum: int, maximum: int = 2**63 - 1) -> Converter:
     def convert(value: Any) -> int:
         with contextlib.suppress(ValueError, OverflowError):
             if isinstance(value, str | numbers.Real) and not isinstance(value, bool):
-                number = float(value)  # Allows 1e5.
-                if number == int(number) and minimum <= number <= maximum:
-                    return int(number)
+                found = float(value)  # Allows 1e5.
+                if found == int(found) and minimum <= found <= maximum:
+                    return int(found)
         upper = f"to {maximum:,}" if maximum < 2**63 - 1 else "up"
         raise ValueError(f"a whole number from {minimum} {upper}")
+
+    return convert
+
+
+def number(minimum: float = -math.inf) -> Converter:
+    def convert(value: Any) -> float:
+        with contextlib.suppress(ValueError, TypeError):
+            found = float(value)
+            if not isinstance(value, bool) and math.isfinite(found) and found >= minimum:
+                return found
+        raise ValueError(f"a number from {minimum:g} up" if minimum > -math.inf else "a number")
 
     return convert
 

@@ -1,7 +1,7 @@
 """From `--data` and `--eval_data` to a spec and its rows, for one mode."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,12 @@ from input_fns.columns.scanning import Scan, Side, scan
 from input_fns.columns.spec_table import spec_table
 from input_fns.columns.statistics import Numbers, Tokens
 from input_fns.features import Feature, Spec
+from input_fns.lineage import Lineage
 from input_fns.readers.choosing import read_all
 from input_fns.readers.rows import Reading, Rows
 from input_fns.spool import Spool
 
-_HELD_OUT = "rows held out of --data"
+_SCAN = "the scan of --data"
 
 
 def load(reader: str, mode: str, params: Mapping[str, Any]) -> Chunks:
@@ -38,23 +39,34 @@ def load(reader: str, mode: str, params: Mapping[str, Any]) -> Chunks:
 
     if mode == "train":
         found = read(params["data"])
-        params["shared"][_HELD_OUT] = found.held_out
+        params["shared"][_SCAN] = found
         if not found.kept.rows:
             raise _too_few_rows()
         if spec:
             return _converted(found.kept, spec, reading.notes, for_training=True)
-        return _inferred(found, params["label_kind"], reading.notes)
+        return _inferred(found, params, reading.notes)
     if not is_split:
         new = NewCategories(spec)
         chunks = _converted(read(params["eval_data"]).kept, spec, reading.notes, on_part=new.add)
         return dataclasses.replace(chunks, notes=[*chunks.notes, *new.notes()])
-    side = params["shared"].pop(_HELD_OUT, None) or read(params["data"]).held_out
+    found = params["shared"].pop(_SCAN, None) or read(params["data"])
+    side = found.held_out
     if not side.rows:
         raise _too_few_rows()
     reading.notes.append(
         f"Evaluated on {side.rows:,} rows, a fifth of --data that is never trained on."
     )
-    return _converted(side, spec, reading.notes, is_split=True)
+    chunks = _converted(side, spec, reading.notes, is_split=True)
+    return dataclasses.replace(chunks, split_by=sorted(found.split_by))
+
+
+def _with_classes(spec: Spec, earlier: Sequence[str]) -> Spec:
+    label = spec.label
+    if not (label and label.classes and set(earlier) & set(label.vocabulary or ())):
+        return spec
+    names = list(dict.fromkeys([*earlier, *(label.vocabulary or ())]))
+    label = dataclasses.replace(label, vocabulary=names, classes=len(names))
+    return dataclasses.replace(spec, label=label)
 
 
 def _too_few_rows() -> DataError:
@@ -63,9 +75,10 @@ def _too_few_rows() -> DataError:
     )
 
 
-def _inferred(found: Scan, label_kind: str | None, notes: list[str]) -> Chunks:
+def _inferred(found: Scan, params: Mapping[str, Any], notes: list[str]) -> Chunks:
     roles = found.roles
-    draft = draft_spec(found.profiles, roles, label_kind, notes)
+    draft = draft_spec(found.profiles, roles, params["label_kind"], notes)
+    draft = _with_classes(draft, Lineage.among(params).classes)
     assert draft.label is not None
     columns = {**draft.features, roles.label: draft.label}
     measures: dict[str, Numbers | Tokens] = {}
@@ -112,7 +125,7 @@ def _converted(
     _check_columns(side, spec, is_split)
     class_ids = ClassIds(spec.label_name, spec.label)
     parts: Spool[Arrays] = Spool()
-    done = 0
+    done, sources = 0, []
     with Progress("convert", unit="rows", total=side.rows, only_if_slow=True) as progress:
         for rows in side.chunks:
             features = {
@@ -127,6 +140,7 @@ def _converted(
             if len(part):
                 on_part(part)
                 parts.append(part)
+                sources.append((rows.source, len(part)))
             progress.update(done := done + len(rows))
     if unseen := class_ids.unseen.total():
         notes.append(
@@ -139,6 +153,7 @@ def _converted(
         fingerprint=side.digest.hexdigest(),
         missed_share=unseen / side.rows,
         notes=notes,
+        sources=sources,
     )
 
 

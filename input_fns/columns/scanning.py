@@ -14,6 +14,7 @@ from estimator_base.progress import Progress
 from input_fns.columns.hashing import is_held_out, row_hashes
 from input_fns.columns.profile import Parsed, Profile
 from input_fns.columns.roles import Roles
+from input_fns.lineage import Lineage
 from input_fns.readers.rows import Rows
 from input_fns.spool import Spool
 
@@ -52,6 +53,7 @@ class Scan:
     kept: Side = dataclasses.field(default_factory=Side)
     held_out: Side = dataclasses.field(default_factory=Side)
     profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
+    split_by: set[str] = dataclasses.field(default_factory=set)
 
 
 def scan(chunks: Iterable[Rows], params: Mapping[str, Any], *, split: bool) -> Scan:
@@ -79,7 +81,7 @@ def _roles(first: Rows, params: Mapping[str, Any]) -> Roles:
 
 def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> None:
     roles, spec = found.roles, params["spec"]
-    names = rows.columns.keys() - roles.excluded
+    as_read, names = rows.columns, rows.columns.keys() - roles.excluded
     if spec and not split:  # Other columns could matter only to the split.
         names &= {*spec.features, roles.label}
     rows = dataclasses.replace(rows, columns={name: rows.columns[name] for name in sorted(names)})
@@ -88,14 +90,25 @@ def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> Non
 
     held_out = np.zeros(len(rows), bool)
     if split:
-        # Without the label, so that a row whose label is corrected stays on its side.
-        telling = names & {roles.key} or names - {roles.label, roles.weight}
-        # Or a row number, which copies of a row do not share and the next export may change.
-        telling = {name for name in telling if not re.fullmatch(_ROW_NUMBER, name)} or telling
-        identities = row_hashes({name: hashes[name] for name in telling}, len(rows))
-        held_out = is_held_out(identities, are_keys=bool(roles.key))
+        telling = _inherited_split(as_read, params) or _telling(names, roles)
+        found.split_by |= telling
+        cells = {n: hashes[n] if n in hashes else Parsed(as_read[n]).hashes for n in telling}
+        held_out = is_held_out(row_hashes(cells, len(rows)), are_keys=roles.key in telling)
     contents = row_hashes(hashes, len(rows))
     found.kept.add(rows, ~held_out, contents)
     found.held_out.add(rows, held_out, contents)
     for name, column in () if spec else parsed.items():
         found.profiles.setdefault(name, Profile(name)).add(rows, column, ~held_out)
+
+
+def _telling(names: set[str], roles: Roles) -> set[str]:
+    """Returns the columns that tell one row from another."""
+    # Without the label, so that a row whose label is corrected stays on its side.
+    telling = names & {roles.key} or names - {roles.label, roles.weight}
+    # Or a row number, which copies of a row do not share and the next export may change.
+    return {name for name in telling if not re.fullmatch(_ROW_NUMBER, name)} or telling
+
+
+def _inherited_split(names: Iterable[str], params: Mapping[str, Any]) -> set[str]:
+    inherited = {name.casefold() for name in Lineage.among(params).split_by}
+    return {name for name in names if name.casefold() in inherited}

@@ -82,7 +82,7 @@ def open_data(
 
     if to_train:
         plugins.check_param_names(params_read)
-    if not any(feed and feed.is_from_chunks for feed in (train, eval)):
+    if not any(feed and feed.chunks for feed in (train, eval)):
         for flag in DATA_SETTINGS if to_train else ("eval_data",):
             if getattr(config, flag) and flag not in params_read:
                 raise ConfigError(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from input_fns import Feature
+from input_fns import Chunks, Feature
 
 
 class Batches(NamedTuple):
@@ -16,7 +16,7 @@ class Batches(NamedTuple):
 class Feed(Protocol):
     name: str
     notes: list[str]
-    is_from_chunks: bool
+    chunks: Chunks | None
     # The share of rows that were left out, and count as wrong.
     missed_share: float
     # As they were found, rather than declared.

@@ -10,7 +10,7 @@ import tensorflow as tf
 from estimator_base.errors import DataError
 from estimator_base.fingerprints import files_fingerprint
 from estimator_base.op_errors import op_error_text
-from input_fns import Spec
+from input_fns import Chunks, Spec
 from input_fns.paths import list_files
 from input_fns.registry import InputPlugin
 from trainer.feeding.conformance import (
@@ -28,7 +28,7 @@ _Shaping = Callable[[tf.data.Dataset], tf.data.Dataset]
 
 
 class GraphFeed:
-    is_from_chunks = False
+    chunks: Chunks | None = None
     missed_share = 0.0
 
     def __init__(

@@ -32,7 +32,7 @@ class RowFeed:
         self._batch_size = min(params["batch_size"], len(rows))
         self._load = functools.cache(lambda keys: concatenate(list(self._parts(keys))))
         self._blocks = functools.cache(lambda keys: Blocks(self._parts(keys)))
-        self.is_from_chunks = isinstance(rows, Chunks)
+        self.chunks = rows if isinstance(rows, Chunks) else None
         if isinstance(rows, Chunks):
             shared = params["shared"]  # One encoder serves training and evaluation.
             shared[Encoder] = shared.get(Encoder) or Encoder(params["spec"] or rows.spec)

@@ -1,0 +1,86 @@
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from estimator_base import TryAgainLater
+from trainer import ConfigError
+from trainer.retraining.data_files import Chooser, check_untouched
+
+
+def make(*names):
+    """The later a name, the older its file."""
+    for age, name in enumerate(names):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(name)
+        os.utime(name, (1000 - age, 1000 - age))
+
+
+def choose(pattern, window=None, known=None, settle=0, notes=None):
+    chooser = Chooser(known or {}, settle, [] if notes is None else notes)
+    return [os.path.relpath(path) for path in chooser.choose([os.path.abspath(pattern)], window)]
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern", "newest"),
+    [
+        (["d/day-9.csv", "d/day-10.csv", "d/day-11.csv"], "d/*", ["d/day-10.csv", "d/day-11.csv"]),
+        (["d/z_20231231.csv", "d/b-2024-01-02.csv"], "d/*", ["d/b-2024-01-02.csv"]),
+        (
+            ["d/dt=2023-12-31/p.csv", "d/dt=2024-01-01/p.csv", "d/_SUCCESS"],
+            "d",
+            ["d/dt=2024-01-01"],
+        ),
+        (["d/2023/12/31/p.csv", "d/2024/01/01/p.csv"], "d/*/*/*", ["d/2024/01/01"]),
+        (["d/1.csv", "d/2.csv", "d/README.md"], "d", ["d/2.csv"]),
+        # These names say nothing sure, so the files' times decide.
+        (["d/01-02-2024.csv", "d/31-01-2024.csv"], "d/*", ["d/01-02-2024.csv"]),
+        (["d/april.csv", "d/march.csv"], "d/*", ["d/april.csv"]),
+    ],
+)
+def test_the_window_holds_the_newest(names, pattern, newest):
+    make(*names)
+    assert choose(pattern, window=len(newest)) == newest
+
+
+def test_classes_of_images_are_no_window():
+    make("d/cats/1.png", "d/dogs/1.png")
+    with pytest.raises(ConfigError, match="no files or dated folders"):
+        choose("d", window=1)
+
+
+def test_a_file_that_a_paused_writer_holds_open_is_left_out():
+    make("d/1.csv", "d/2.csv", "d/3.csv.part")
+    code = "file = open('d/2.csv', 'a'); print(flush=True); input()"
+    notes = []
+    with subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1) as writer:
+        writer.stdout.readline()
+        assert choose("d/*", notes=notes) == choose("d") == choose("d/*", window=1) == ["d/1.csv"]
+        with pytest.raises(TryAgainLater, match="still being written"):
+            choose("d/2.csv")
+        writer.communicate(b"\n")
+    assert "2.csv" in notes[0]
+    assert choose("d/*", window=1) == ["d/2.csv"]
+
+
+def test_a_file_that_grows_while_it_should_settle_is_left_out():
+    make("d/1.csv")
+    Path("d/2.csv").write_text("a")
+    threading.Timer(0.1, Path("d/2.csv").write_text, ["ab"]).start()
+    assert choose("d/*", settle=1) == ["d/1.csv"]
+
+
+def test_a_rewrite_is_seen_even_with_the_same_size_and_time():
+    make("1.csv")
+    chooser = Chooser({}, 0, [])
+    before = chooser.describe(["1.csv"])
+    os.utime("1.csv", (5, 5))
+    check_untouched(before)
+    Path("1.csv").write_text("2.csv")
+    os.utime("1.csv", (1000, 1000))
+    assert Chooser(before, 0, []).describe(["1.csv"])["1.csv"][1] != before["1.csv"][1]
+    with pytest.raises(TryAgainLater, match="changed while it was read"):
+        check_untouched(before)

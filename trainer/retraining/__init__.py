@@ -1,0 +1,1 @@
+"""Scheduled retraining: the job, its data, the gate and the history."""

@@ -1,0 +1,5 @@
+"""Decides whether a candidate may replace the served version."""
+
+from estimator_base import enable_estimator
+
+enable_estimator()
