@@ -24,6 +24,8 @@ from trainer.runs.resuming import check_same_columns, check_same_model
 from trainer.warm_start import WarmStart
 
 _MODES = tf.estimator.ModeKeys
+# With all of its usual steps each time, a model that is retrained from itself comes to overfit.
+_SHARE_OF_A_REFRESHER = 0.4
 _RECORDED_AS_GIVEN = (
     *DATA_SETTINGS,
     *("eval_steps", "eval_every", "checkpoint_every", "keep_checkpoints"),
@@ -45,7 +47,9 @@ class Experiment:
         *,
         to_train: bool,
         lineage: Lineage | None = None,
+        is_refresher: bool = False,
     ) -> None:
+        """A refresher starts from weights that the same model learnt from much the same data."""
         self.config, self.plugins, self.folder = config, plugins, folder
         self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
         self.checkpoints = Checkpoints(folder, config.keep_checkpoints)
@@ -72,7 +76,7 @@ class Experiment:
         )
         if self.data.eval:
             check_evaluable(self.data.eval, config.eval_steps)
-        self.train_steps = config.train_steps or self._steps_to_train()
+        self.train_steps = config.train_steps or self._steps_to_train(is_refresher)
 
         params = plugins.params | {
             "batch_size": self.data.batch_size,
@@ -133,16 +137,17 @@ class Experiment:
         given = self.config.warm_start
         return os.path.abspath(os.path.expanduser(given)) if given else None
 
-    def _steps_to_train(self) -> int:
+    def _steps_to_train(self, is_refresher: bool) -> int:
         feed, rule = self.data.train, self.plugins.model.train_steps or DEFAULT_TRAIN_STEPS
         assert feed is not None
         if self.config.epochs:
             return self.config.epochs * feed.count_steps()
-        if not callable(rule):
-            return rule
-        steps_per_epoch = feed.known_steps()
-        is_known = steps_per_epoch and steps_per_epoch < math.inf
-        return rule(int(steps_per_epoch or 0)) if is_known else DEFAULT_TRAIN_STEPS
+        known = feed.known_steps() or math.inf
+        epoch = int(known) if known < math.inf else 0
+        usual = rule if not callable(rule) else rule(epoch) if epoch else DEFAULT_TRAIN_STEPS
+        if not (is_refresher and epoch):
+            return usual
+        return min(usual, max(epoch, round(_SHARE_OF_A_REFRESHER * usual)))
 
     def _try_graphs(self, estimator: tf.estimator.Estimator) -> list[str]:
         """Returns notes on what the export will leave out."""

@@ -37,13 +37,22 @@ class Opener:
         is_free = state.pending and not self.job.has_checkpoint(state.pending.run)
         run = state.runs_made if is_free else state.runs_made + 1
         attempt = dataclasses.replace(wanted, run=run, warm_start=self._warm_start())
+        if (
+            attempt.warm_start
+            and not self.config.warm_start
+            and self.served
+            and self.served.promotion
+        ):
+            attempt.is_refresher = {attempt.settings, attempt.code} <= {
+                *self.served.promotion.ingredients
+            }
         try:
             experiment = self._experiment(attempt)
         except NothingToLoad:
             if self.config.warm_start:
                 raise
             self.job.notes.append("None of the served weights fit, so it started from new ones.")
-            attempt.warm_start = None
+            attempt.warm_start, attempt.is_refresher = None, False
             experiment = self._experiment(attempt)
         attempt.rows = _rows_fingerprint(experiment)
         return attempt, experiment
@@ -65,7 +74,14 @@ class Opener:
         )
         spec = self.served and self.served.spec
         lineage = Lineage(self.job.state.split_by, class_names(spec) if spec else ())
-        experiment = Experiment(config, self.plugins, folder, to_train=True, lineage=lineage)
+        experiment = Experiment(
+            config,
+            self.plugins,
+            folder,
+            to_train=True,
+            lineage=lineage,
+            is_refresher=attempt.is_refresher,
+        )
         check_untouched(attempt.files)
         return experiment
 

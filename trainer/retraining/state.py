@@ -29,6 +29,7 @@ class Attempt:
     code: str | None = None
     rows: str | None = None
     warm_start: str | None = None
+    is_refresher: bool = False
     failures: int = 0
     decision: str | None = None
     is_tracked: bool = False

@@ -62,6 +62,14 @@ def test_honest_drift_is_promoted_and_reported():
     assert json.loads(Path(outcome.run_dir, "run.json").read_text())["settings"]["warm_start"]
 
 
+def test_a_run_from_the_served_weights_is_shorter_unless_the_settings_have_changed():
+    steps = []
+    for day, more in enumerate([{}, {}, {"seed": 1}]):
+        deliver(day, sales(day))
+        steps.append(call(train_steps=None, window=1, **more).global_step)
+    assert steps == [400, 160, 400]
+
+
 def test_a_change_that_would_break_clients_stops_the_job_until_it_is_allowed():
     deliver(1, sales(1))
     call(window=1)
