@@ -88,10 +88,11 @@ def to_resume(job: Job, now: Attempt) -> Attempt | None:
     if not job.has_checkpoint(pending.run):
         return None
     # What failed may fail again, and must not keep newer data waiting for ever.
-    if pending.failures > (pending.digests == now.digests):
-        return None
     if pending.files is None:
-        return pending if (pending.data, pending.eval_data) == (now.data, now.eval_data) else None
+        is_same = (pending.data, pending.eval_data) == (now.data, now.eval_data)
+        return pending if is_same and pending.failures < 2 else None
+    if pending.failures and pending.digests != now.digests:
+        return None
     try:
         files = Chooser(pending.files, 0, []).describe([*pending.data, *pending.eval_data])
     except DataError:
