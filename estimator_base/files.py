@@ -21,6 +21,12 @@ def write_atomically(path: Path, text: str) -> None:
     flush_to_disk([path.parent])
 
 
+def remove_drafts(folder: Path) -> None:
+    """Removes what a kill left of `write_atomically`. The caller holds the folder's lock."""
+    for draft in folder.glob(".*.draft"):
+        draft.unlink()
+
+
 def flush_to_disk(paths: Iterable[Path]) -> None:
     """Waits until the given files and folder listings are stored."""
     for path in paths:

@@ -3,15 +3,13 @@
 import contextlib
 import errno
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from estimator_base.errors import ExportError, TryAgainLater
+from estimator_base.errors import ExportError
 from estimator_base.files import flush_to_disk
-from estimator_base.folders import LOCK_NAME, locked
+from estimator_base.scratch import remove_abandoned, scratch_folder
 
 BINARY_FILE = "saved_model.pb"
 TEXT_FILE = "saved_model.pbtxt"
@@ -46,14 +44,12 @@ def find_saved_model(path: str | bytes | os.PathLike[str]) -> Path:
 def staging_folder(export_dir: Path) -> Iterator[Path]:
     """A hidden folder beside the versions, so that one rename can publish from it."""
     export_dir.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned_staging(export_dir)
-    folder = Path(tempfile.mkdtemp(prefix=_STAGING_PREFIX, dir=export_dir))
-    try:
-        with locked(folder):
-            (folder / "work").mkdir()
-            yield folder / "work"
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with scratch_folder(export_dir, _STAGING_PREFIX) as folder:
+        yield folder
+
+
+def remove_abandoned_staging(export_dir: Path) -> None:
+    remove_abandoned(export_dir, _STAGING_PREFIX)
 
 
 def publish(saved_model: Path, export_dir: Path) -> Path:
@@ -71,11 +67,3 @@ def publish(saved_model: Path, export_dir: Path) -> Path:
         else:  # Otherwise another job took the number first.
             flush_to_disk([export_dir])
             return version
-
-
-def _remove_abandoned_staging(export_dir: Path) -> None:
-    # A folder with no work in it yet may belong to a job that is about to lock it.
-    for work in export_dir.glob(f"{_STAGING_PREFIX}*/work"):
-        if (work.parent / LOCK_NAME).exists():
-            with contextlib.suppress(TryAgainLater, OSError), locked(work.parent):
-                shutil.rmtree(work.parent)

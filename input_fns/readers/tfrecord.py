@@ -2,7 +2,9 @@
 
 import dataclasses
 import io
-from collections.abc import Iterator
+import re
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,8 @@ from input_fns.readers.rows import (
 _RECORDS_A_CHUNK = 16_384
 _BYTES_A_CHUNK = 2**24
 _FRAME_BYTES = 16
+_ZLIB_MARK = b"\x78"
+_TFRECORD_NAME = re.compile(r"\.tfrec(ords?)?(-\d+-of-\d+)?(\.gz)?$", re.IGNORECASE)
 _DTYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
 
 
@@ -42,12 +46,47 @@ def read_tfrecord(path: Path, reading: Reading) -> Iterator[Rows]:
         yield _rows(chunk, path, done)
 
 
-def _records(path: Path) -> Iterator[bytes]:
+def check_whole(files: Iterable[Path]) -> None:
+    """Refuses any TFRecord file among these that is cut short or corrupt."""
+    for file in files:
+        if _TFRECORD_NAME.search(file.name) or _starts_with_a_record(file):
+            for _ in _records(file):
+                pass
+
+
+def _starts_with_a_record(path: Path) -> bool:
+    """A record's header is its length in eight bytes, and their masked CRC-32C."""
+    try:
+        with open_bytes(path) as file:
+            header = file.read(12)
+    except (OSError, EOFError, zlib.error):
+        return False
+    crc = 0xFFFFFFFF
+    for byte in header[:8]:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    crc ^= 0xFFFFFFFF
+    return header[8:] == (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
+
+
+def _compression_and_size(path: Path) -> tuple[str, int]:
+    """The size is that of the records, or -1 if their compressed stream does not end."""
     with naming_damage(path), open_bytes(path) as file:
-        unread = file.seek(0, io.SEEK_END)
+        if is_gzipped(path):
+            return "GZIP", file.seek(0, io.SEEK_END)
+        if file.read(1) != _ZLIB_MARK or _starts_with_a_record(path):
+            return "", file.seek(0, io.SEEK_END)
+        stream = zlib.decompressobj()
+        file.seek(0)
+        size = sum(len(stream.decompress(part)) for part in iter(lambda: file.read(2**16), b""))
+        return "ZLIB", size if stream.eof else -1
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    compression, unread = _compression_and_size(path)
     count = 0
     try:
-        compression = "GZIP" if is_gzipped(path) else ""
         for record in tf.compat.v1.io.tf_record_iterator(str(path), compression):
             count, unread = count + 1, unread - len(record) - _FRAME_BYTES
             yield record

@@ -1,17 +1,18 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from estimator_base import TryAgainLater
-from estimator_base.folders import locked
 from input_fns import Arrays
 from model_fns import ModelError
-from tests.support import line, plane, points, points_of, regress, run, saved_steps, snapshot, v1
+from tests.support import line, plane, points, points_of, regress, run, saved_steps, snapshot
 from trainer import ConfigError, evaluate_run, export_run, run_experiment
 
+VERSION_1_KEYS = {
+    *("format_version", "settings", "spec", "fingerprints", "libraries", "global_step"),
+    *("stopped_at", "metrics", "metrics_of", "history", "earlier_settings"),
+}
 MLP = {"model": "mnist_mlp", "model_dir": "run", "train_steps": 5, "params": "hidden_units=[8,8]"}
 
 
@@ -31,7 +32,7 @@ def test_repeating_a_finished_command_changes_nothing():
 def test_the_record_holds_what_the_run_was_made_from():
     result = run_experiment(**MLP)
     record = json.loads(Path("run/run.json").read_text())
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
     assert record["settings"]["params"]["optimizer"] == "adam"
     assert record["spec"]["features"]["input_image"] == {"dtype": "float32", "shape": [784]}
     assert record["libraries"]["tensorflow-estimator"] == "2.15.0"
@@ -114,17 +115,37 @@ def test_a_moved_folder_is_evaluated_exported_and_resumed():
     assert not Path("run").exists()
 
 
-def test_a_copy_with_its_own_saver_touches_only_its_own_folder():
-    def model(features, labels, mode):
-        spec = line(features, labels, mode, {})
-        return spec._replace(scaffold=v1.train.Scaffold(saver=v1.train.Saver(max_to_keep=1)))
+def test_a_folder_of_format_version_1_is_evaluated_exported_and_resumed():
+    first = run()
+    record = json.loads(Path("run/run.json").read_text()) | {"format_version": 1}
+    for key in record.keys() - VERSION_1_KEYS:
+        del record[key]
+    del record["settings"]["early_stopping"], record["settings"]["best"]
+    Path("run/run.json").write_text(json.dumps(record))
+    plugins = {"model": line, "input": points, "model_dir": "run"}
+    assert evaluate_run(**plugins).metrics == first.metrics
+    exported = export_run(**plugins)
+    assert (exported.global_step, exported.metrics) == (20, first.metrics)
+    assert run().saved_model == exported.saved_model
+    Path("run/run.json").write_text(json.dumps(record))
+    assert run(train_steps=30, eval_every=5, best="loss").global_step == 30
 
-    run(model=model)
-    shutil.copytree("run", "copy")
+
+def test_repeating_a_finished_command_deletes_no_checkpoint():
+    for keep in (9, 1, 1):
+        run(checkpoint_every=5, keep_checkpoints=keep)
+    assert saved_steps("run") == [5, 10, 15, 20]
+
+
+@pytest.mark.parametrize("verb", [evaluate_run, export_run])
+def test_a_damaged_checkpoint_is_refused_and_left_to_the_next_run(verb):
+    run(checkpoint_every=10)
+    Path("run/model.ckpt-20.data-00000-of-00001").write_bytes(b"")
     before = snapshot("run")
-    run(model=model, model_dir="copy", train_steps=30, keep_checkpoints=1)
+    with pytest.raises(ConfigError, match=r"ckpt-20 is damaged.*Choose from: 10"):
+        verb(model=line, input=points, model_dir="run")
     assert snapshot("run") == before
-    assert saved_steps("copy") == [30]
+    assert verb(model=line, input=points, model_dir="run", checkpoint=10).global_step == 10
 
 
 def test_weights_are_not_exported_under_other_params():
@@ -150,10 +171,3 @@ def test_an_unreadable_record_is_named(text, message):
     Path("run/run.json").write_text(text)
     with pytest.raises(ConfigError, match=message):
         run()
-
-
-def test_a_folder_in_use_is_left_alone():
-    Path("run").mkdir()
-    with locked(Path("run")), pytest.raises(TryAgainLater, match="Another run"):
-        run()
-    assert run().global_step == 20

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +13,7 @@ from estimator_base.fingerprints import files_fingerprint
 from estimator_base.op_errors import op_error_text
 from input_fns import Spec
 from input_fns.paths import list_files
+from input_fns.readers.tfrecord import check_whole
 from input_fns.registry import InputPlugin
 from trainer.feeding.conformance import (
     check_while_running,
@@ -42,7 +44,8 @@ class GraphFeed:
         self.name = plugin.name
         self.notes: list[str] = []
         self._plugin, self._mode, self._call = plugin, mode, call
-        self._paths = (params["eval_data"] if mode != "train" else ()) or params["data"]
+        self._files = _files_in((params["eval_data"] if mode != "train" else ()) or params["data"])
+        check_whole(self._files)  # TFRecordDataset takes some cuts for the end of the file.
         is_dataset = isinstance(first_result, tf.data.Dataset)
         batch = first_result.element_spec if is_dataset else first_result
         features, labels = split_batch(plugin, batch)
@@ -68,11 +71,9 @@ class GraphFeed:
         return int(self._steps)
 
     def fingerprint(self) -> str | None:
-        if not self._paths or not isinstance(self._paths[0], str):
-            return None
         try:
-            return files_fingerprint(list_files(self._paths))
-        except (DataError, OSError):  # The plugin reads these paths in some way of its own.
+            return files_fingerprint(self._files) if self._files else None
+        except OSError:
             return None
 
     def check_not_empty(self) -> None:
@@ -132,6 +133,13 @@ class _Starter(tf.estimator.SessionRunHook):
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: object) -> None:
         session.run(self.initializers)
+
+
+def _files_in(data: Sequence[Any]) -> list[Path]:
+    try:
+        return list_files(data) if data and isinstance(data[0], str) else []
+    except (DataError, OSError):  # The plugin reads these paths in some way of its own.
+        return []
 
 
 def _prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:

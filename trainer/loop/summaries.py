@@ -1,6 +1,7 @@
 """TensorBoard events."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from trainer.runs.checkpoints import is_small
+from trainer.runs.full_disk import explaining_a_full_disk
 
 _summary = tf.compat.v1.summary
 
@@ -34,10 +36,21 @@ class Summaries:
 @contextlib.contextmanager
 def event_files(folder: Path) -> Iterator[None]:
     """Closes the writers that Estimator would cache for good, each with a thread and a file."""
+    usual_hook = threading.excepthook
+
+    def report(failure: threading.ExceptHookArgs) -> None:
+        # A writer raises its thread's failure again, here, where it can be explained.
+        if not (failure.thread and failure.thread.name == "EventLoggerThread"):
+            usual_hook(failure)
+
+    threading.excepthook = report
     try:
-        yield
+        with explaining_a_full_disk(folder), contextlib.ExitStack() as stack:
+            for _ in range(3):  # Each try ends at a writer that fails, and there may be two.
+                stack.callback(_summary.FileWriterCache.clear)
+            yield
     finally:
-        _summary.FileWriterCache.clear()
+        threading.excepthook = usual_hook
         # A file is named after the second it was made in, so a quick next call would replace it.
         name = f"events.out.tfevents.{int(time.time())}"
         for file in (*folder.glob(f"{name}.[!-]*"), *folder.glob(f"eval*/{name}.[!-]*")):

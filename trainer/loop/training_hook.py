@@ -48,15 +48,16 @@ class TrainingHook(tf.estimator.SessionRunHook):
         schedule: Schedule,
         checkpoints: Checkpoints,
         *,
-        on_checkpoint: Callable[[int, bool], None],
+        on_checkpoint: Callable[[int, bool], bool],
         progress: Progress,
         stop: StopRequest,
     ) -> None:
-        """`on_checkpoint` gets the step, and whether an evaluation is due."""
+        """`on_checkpoint` gets the step and whether an evaluation is due, and says if to go on."""
         self._model, self._schedule, self._checkpoints = model, schedule, checkpoints
         self._on_checkpoint, self._progress, self._stop = on_checkpoint, progress, stop
-        # True after `train` if the input ended, rather than a hook asking to stop.
-        self.input_ran_out = False
+        self._input_ran_out = False
+        # True from the last checkpoint on, if one of the model's hooks asked to stop.
+        self.was_ended_by_the_model = False
         # The next step at which each is due.
         self._summary_step = self._eval_step = self._save_step = math.inf
 
@@ -79,7 +80,7 @@ class TrainingHook(tf.estimator.SessionRunHook):
         self._plan_from(self._step)
 
     def before_run(self, run_context: Any) -> tf.estimator.SessionRunArgs:
-        self.input_ran_out = True
+        self._input_ran_out = True
         fetches = {"loss": self._spec.loss, "step": self._step_after}
         summary_op = self._spec.scaffold.summary_op
         if self._step + 1 >= self._summary_step and summary_op is not None:
@@ -101,18 +102,25 @@ class TrainingHook(tf.estimator.SessionRunHook):
             while self._step < limit and not self._stop.made and not self._save_is_overdue:
                 loss, step = run_step()
                 self._note_step(loss, int(step))
-        self.input_ran_out = False
+        self._input_ran_out = False
         if self._step >= self._schedule.last_step or self._stop.made:
             run_context.request_stop()
         elif self._step >= self._save_step or self._save_is_overdue:
-            self._save(run_context.session, evaluate=self._step >= self._eval_step)
+            # A stop that a model's hook asked for is saved by `end`, along with its reason.
+            goes_on = not run_context.stop_requested and self._save(
+                run_context.session, evaluate=self._step >= self._eval_step
+            )
+            if not goes_on or self._stop.made:
+                run_context.request_stop()
 
     def end(self, session: tf.compat.v1.Session) -> None:
+        is_short = self._step < self._schedule.last_step
+        self.was_ended_by_the_model = is_short and not (self._input_ran_out or self._stop.made)
         if self._step > self._saved_step:
             self._report()
-            is_due = self._eval_step <= self._step < self._schedule.last_step
-            is_interim = self.input_ran_out and self._step < self._save_step
-            self._save(session, evaluate=is_due and not self._stop.made)
+            is_due = is_short and self._step >= self._eval_step
+            is_interim = self._input_ran_out and self._step < self._save_step
+            self._save(session, evaluate=is_due)
             if is_interim:
                 self._checkpoints.replace_with_next()
 
@@ -146,14 +154,15 @@ class TrainingHook(tf.estimator.SessionRunHook):
         )
         self._save_is_overdue = False
 
-    def _save(self, session: tf.compat.v1.Session, *, evaluate: bool) -> None:
+    def _save(self, session: tf.compat.v1.Session, *, evaluate: bool) -> bool:
         if not session.run(self._weights_are_sound):
             raise self._diverged(f"The weights became NaN or infinite at step {self._step:,}")
         self._checkpoints.save(session, self._spec.scaffold.saver, self._step)
         self._saved_step = self._step
-        self._on_checkpoint(self._step, evaluate)
+        goes_on = self._on_checkpoint(self._step, evaluate)
         self._saved_at = time.monotonic()
         self._plan_from(self._step)
+        return goes_on
 
     def _diverged(self, what: str) -> ModelError:
         kept = f" The checkpoint of step {self._saved_step:,} is kept."

@@ -4,19 +4,20 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 from google.protobuf import text_format
 
-from estimator_base.errors import ConfigError, ModelError, listing
+from estimator_base.errors import ConfigError, listing
 from estimator_base.files import flush_to_disk, write_atomically
 from estimator_base.fingerprints import files_fingerprint
 from estimator_base.op_errors import op_error_text
-from trainer.model import Built, mode_name
+from trainer.model import Built
+from trainer.runs.checkpoint_fit import check_fit
+from trainer.runs.record import read_record
 
-_STATE_FILE = "checkpoint"
 _PREFIX = "model.ckpt"
+_FILE = re.compile(r"model\.ckpt-(\d+)(_temp\w*|\.(index|meta|data-\d+-of-\d+)(\.te?mp\w*)?)")
 _LARGE_GRAPH_BYTES = 16 * 2**20
 
 
@@ -41,130 +42,153 @@ class Checkpoints:
     """Keeps Estimator's usual files, but does the listing and deleting itself.
 
     A Saver may list absolute paths, and then deletes the original's files from within a copy.
+
+    A checkpoint counts once the record names its step, so the two never disagree. The state file
+    is written after that, for Estimator. Only `save`, `prune` and `remove_unfinished` write.
     """
 
     def __init__(self, folder: Path, keep: int) -> None:
         self.folder, self._keep = folder, keep
-        self._interim: list[str] = []
+        self.state_file = folder / "checkpoint"
+        self._interim: int | None = None
+        self._is_sound: dict[int, bool] = {}
+
+    def steps(self) -> list[int]:
+        """Returns the steps of the finished checkpoints, damaged or not, in order."""
+        on_disk = {step for step, _ in self._files()}
+        record = read_record(self.folder) if on_disk else None
+        recorded = record.global_step if record else 0
+        # Stock Estimator, if it has trained here, wrote the state file alone.
+        last = max([recorded, *on_disk.intersection(self._stated_steps() or ())])
+        return [
+            step
+            for step in sorted(on_disk)
+            if step == last or (step < last and Path(f"{self._path(step)}.index").exists())
+        ]
 
     def latest(self) -> str | None:
-        names = self._listed()
-        return str(self.folder / names[-1]) if names else None
+        """Passes over the damaged ones."""
+        sound = (self._path(step) for step in reversed(self.steps()) if self.is_sound(step))
+        return next(sound, None)
 
     def at(self, step: int | None) -> str:
-        """Returns the checkpoint of a step, or else the latest."""
-        path = str(self.folder / f"{_PREFIX}-{step}") if step else self.latest()
-        if not (path and Path(f"{path}.index").exists()):
-            steps = listing(map(step_of, self._listed()))
-            raise ConfigError(
-                f"{self.folder} has no checkpoint of step {step}. Choose from: {steps}."
-            )
-        return path
+        """Returns the checkpoint of a step, or else the last one saved. Refuses a damaged one."""
+        steps = self.steps()
+        step = step or max(steps, default=0)
+        if step in steps and self.is_sound(step):
+            return self._path(step)
+        others = f"Choose from: {listing(each for each in steps if each != step)}."
+        if step not in steps:
+            raise ConfigError(f"{self.folder} has no checkpoint of step {step}. {others}")
+        raise ConfigError(
+            f"{self._path(step)} is damaged. Run the training command again to recover, or name "
+            f"another step with --checkpoint. {others}"
+        )
 
     def step(self) -> int:
         latest = self.latest()
         return step_of(latest) if latest else 0
 
+    def files_of(self, step: int) -> list[Path]:
+        return [path for each, path in self._files() if each == step]
+
+    def is_sound(self, step: int) -> bool:
+        if step not in self._is_sound:
+            self._check_access(step)
+            self._is_sound[step] = _matches_its_checksums(self._path(step))
+        return self._is_sound[step]
+
+    def has_damaged_state_file(self) -> bool:
+        return self.state_file.exists() and self._stated_steps() is None
+
+    def check_fit(self, built: Mapping[str, Built]) -> None:
+        """Refuses variables that differ between the modes, or from the latest checkpoint's."""
+        check_fit(built, self.latest())
+
     def save(
         self, session: tf.compat.v1.Session, saver: tf.compat.v1.train.Saver, step: int
     ) -> None:
-        name = f"{_PREFIX}-{step}"
-        names = [*(each for each in self._listed() if each not in (name, *self._interim)), name]
-        kept, dropped = names[-self._keep :], names[: -self._keep] + self._interim
-        state = tf.compat.v1.train.generate_checkpoint_state_proto("/", name, list(kept))
+        """The caller then writes the record, and prunes."""
         try:
             with_graph = is_small(session.graph)
-            saver.save(
-                session, str(self.folder / name), write_meta_graph=with_graph, write_state=False
-            )
-            flush_to_disk(self.folder.glob(f"{name}.*"))
-            write_atomically(self.folder / _STATE_FILE, text_format.MessageToString(state))
+            saver.save(session, self._path(step), write_meta_graph=with_graph, write_state=False)
+            flush_to_disk([*self.files_of(step), self.folder])
         except (OSError, tf.errors.OpError) as error:
-            self.remove_unfinished()
             raise ConfigError(
                 f"Cannot save step {step:,} in {self.folder}: {op_error_text(error)} Check the "
                 "folder's free space and permissions, then run the same command."
             ) from error
-        for each in dropped:
-            for file in self.folder.glob(f"{each}.*"):
-                file.unlink()
-        self._interim = []
+        self._is_sound[step] = True
 
     def replace_with_next(self) -> None:
         """Keeps the latest checkpoint, which nobody asked for, from pushing out one that was."""
-        self._interim = self._listed()[-1:]
+        self._interim = self.step()
+
+    def prune(self) -> None:
+        """Keeps what the stored record asks for, and lists that in the state file."""
+        steps, record = self.steps(), read_record(self.folder)
+        keep = record.settings["keep_checkpoints"] if record else self._keep
+        newest = [step for step in steps if step != self._interim or step == steps[-1]][-keep:]
+        kept = [step for step in steps if step in newest or (record and step == record.best_step)]
+        if not kept:
+            self.state_file.unlink(missing_ok=True)
+        elif kept != self._stated_steps():
+            names = [f"{_PREFIX}-{step}" for step in kept]
+            state = tf.compat.v1.train.generate_checkpoint_state_proto("/", names[-1], names)
+            write_atomically(self.state_file, text_format.MessageToString(state))
+        self._remove_all_but(kept)
 
     def remove_unfinished(self) -> None:
-        """Removes what a killed save left behind, which is always past the latest step."""
-        latest = self.step()
-        for path in self.folder.glob(f"{_PREFIX}-*"):
-            found = re.match(rf"{_PREFIX}-(\d+)(_temp|\.(index|meta|data-))", path.name)
-            if found and (int(found[1]) > latest or path.is_dir()):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        """Removes what a save left behind that failed or was killed."""
+        self._remove_all_but(self.steps())
 
-    def check_fit(self, built: Mapping[str, Built]) -> None:
-        """Refuses variables that differ between the modes, or from the latest checkpoint's.
+    def _remove_all_but(self, steps: list[int]) -> None:
+        for step, path in self._files():
+            if path.is_dir():
+                shutil.rmtree(path)
+            elif step not in steps or re.search(r"\.te?mp", path.name):
+                path.unlink()
 
-        Estimator would restore a checkpoint's old shapes without a word.
-        """
-        shapes = {mode: _saved_shapes(each) for mode, each in built.items()}
-        if trained := shapes.get(tf.estimator.ModeKeys.TRAIN):
-            for mode, used in shapes.items():
-                if untrained := [name for name in used if used[name] != trained.get(name)]:
-                    raise ModelError(
-                        f"In {mode_name(mode)} mode the model has variables that training lacks "
-                        f"or shapes differently: {listing(untrained)}. Build the same layers in "
-                        "every mode, from tf.keras rather than Keras 3."
-                    )
-        if latest := self.latest():
-            saved = self._shapes_in(latest)
-            for each in shapes.values():
-                self._compare(each, saved)
-            if trained and _saves_only(trained, built[tf.estimator.ModeKeys.TRAIN].graph):
-                self._compare(dict.fromkeys(saved) | trained, saved)
+    def _path(self, step: int) -> str:
+        return str(self.folder / f"{_PREFIX}-{step}")
 
-    def _compare(self, wanted: Mapping[str, Any], saved: Mapping[str, list[int]]) -> None:
-        differences = [
-            f"{name} is {saved.get(name, 'missing')} there and "
-            f"{'missing' if shape is None else shape} in the model"
-            for name, shape in wanted.items()
-            if saved.get(name) != shape
-        ]
-        if differences:
-            raise ConfigError(
-                f"The checkpoint in {self.folder} has other variables: {listing(differences, 3)}. "
-                "Use the params it was trained with, or a new --model_dir."
-            )
+    def _files(self) -> list[tuple[int, Path]]:
+        paths = self.folder.glob(f"{_PREFIX}-*")
+        return [(int(found[1]), path) for path in paths if (found := _FILE.fullmatch(path.name))]
 
-    def _shapes_in(self, checkpoint: str) -> dict[str, list[int]]:
+    def _stated_steps(self) -> list[int] | None:
+        """Returns None if the state file is missing or damaged."""
+        state = tf.compat.v1.train.generate_checkpoint_state_proto("/", "")
+        state.Clear()
         try:
-            return dict(tf.train.list_variables(checkpoint))
-        except (tf.errors.OpError, ValueError, RuntimeError) as error:
-            raise ConfigError(
-                f"Cannot read {checkpoint}: {op_error_text(error)} Restore its files, or use a "
-                "new --model_dir."
-            ) from error
+            text_format.Parse(self.state_file.read_text(encoding="utf-8"), state)
+            names = [Path(path).name for path in state.all_model_checkpoint_paths]
+            steps = [int(name.removeprefix(f"{_PREFIX}-")) for name in names]
+        except (FileNotFoundError, ValueError, text_format.ParseError):
+            return None
+        return steps if names[-1:] == [Path(state.model_checkpoint_path).name] else None
 
-    def _listed(self) -> list[str]:
-        state = tf.train.get_checkpoint_state(str(self.folder))
-        paths = [*state.all_model_checkpoint_paths, state.model_checkpoint_path] if state else []
-        return list(reversed(dict.fromkeys(Path(path).name for path in reversed(paths))))
+    def _check_access(self, step: int) -> None:
+        """A file that cannot be opened just now must not be taken for a damaged one."""
+        for file in self.files_of(step):
+            try:
+                file.open("rb").close()
+            except (FileNotFoundError, IsADirectoryError):
+                continue
+            except OSError as error:
+                raise ConfigError(
+                    f"Cannot read {file}: {error.strerror}. Check its permissions and its disk."
+                ) from None
 
 
-def _saves_only(shapes: Mapping[str, list[int]], graph: tf.Graph) -> bool:
-    keys = tf.compat.v1.GraphKeys
-    everything = graph.get_collection(keys.GLOBAL_VARIABLES)
-    return len(everything) == len(shapes) and not graph.get_collection(keys.SAVEABLE_OBJECTS)
-
-
-def _saved_shapes(built: Built) -> dict[str, list[int]]:
-    """Returns the variables that a checkpoint holds under their own names."""
-    keys = tf.compat.v1.GraphKeys
-    if built.has_own_saver:
-        return {}
-    return {
-        variable.op.name: variable.shape.as_list()
-        for variable in built.graph.get_collection(keys.GLOBAL_VARIABLES)
-        # A partitioned variable is saved whole, under another name.
-        if variable.shape.is_fully_defined() and "/part_" not in variable.op.name
-    }
+def _matches_its_checksums(checkpoint: str) -> bool:
+    """TensorFlow checks the index as it opens it, and each tensor as it reads it."""
+    try:
+        reader = tf.compat.v1.train.NewCheckpointReader(checkpoint)
+        dtypes = reader.get_variable_to_dtype_map()
+        for name, dtype in dtypes.items():
+            if dtype != tf.variant:  # Python cannot read these.
+                reader.get_tensor(name)
+    except (tf.errors.OpError, RuntimeError, ValueError, IndexError):
+        return False
+    return bool(dtypes)

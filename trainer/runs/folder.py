@@ -10,17 +10,22 @@ from pathlib import Path
 
 from estimator_base.errors import ConfigError
 from estimator_base.folders import locked, writable_folder
+from estimator_base.scratch import gathering_temporary_files
+from estimator_base.stopping import stoppable
 from trainer.config import PathLike
 from trainer.runs.record import FILE_NAME
 
 
 @contextlib.contextmanager
 def claimed_folder(model_dir: PathLike | None, model: str) -> Iterator[Path]:
-    """Holds the folder's lock. One made for a run that fails before its first step is removed."""
+    """Holds the folder's lock. One made for a run that fails before its first step is removed.
+
+    Meanwhile SIGTERM raises `TryAgainLater`, and temporary files go where the next call finds them.
+    """
     model_runs = Path("runs", re.sub(r"[^\w.-]+", "_", model))
     place = writable_folder(model_dir or model_runs, "model_dir")
     made = [folder for folder in (place, *place.parents) if not folder.exists()]
-    with contextlib.ExitStack() as stack:
+    with stoppable(), gathering_temporary_files(), contextlib.ExitStack() as stack:
         try:
             place.mkdir(parents=True, exist_ok=True)
             folder = place if model_dir else _new_folder_in(place)

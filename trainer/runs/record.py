@@ -12,10 +12,11 @@ import numpy as np
 from estimator_base.errors import ConfigError
 from estimator_base.files import read_versioned_json, write_versioned_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "run.json"
 # Marks a param that JSON cannot hold. Only its repr is recorded, to notice a change.
 PYTHON_OBJECT = "python_object"
+_SETTINGS_SINCE_VERSION_2 = {"early_stopping": None, "best": None}
 _LIBRARIES = ("estimator-trainer", "tensorflow", "tensorflow-estimator", "tf-keras", "numpy")
 
 
@@ -28,15 +29,27 @@ class Record:
     fingerprints: dict[str, str | None]
     libraries: dict[str, str] = dataclasses.field(default_factory=lambda: _library_versions())
     global_step: int = 0
-    # The step at which one of the model's own hooks ended the training, if one did.
+    # The step at which the training ended short of its last, if it did; and whether
+    # --early_stopping ended it, rather than one of the model's own hooks.
     stopped_at: int | None = None
+    stopped_early: bool = False
+    # With --best, the checkpoint to export.
+    best_step: int | None = None
     # The last evaluation's, and a hash of the weights, code and data that went into it.
     metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
     metrics_of: str | None = None
     # Each evaluation's metrics, with its "step".
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    # The steps in the history that compete, and a hash of the code and data that scored them.
+    compared_steps: list[int] = dataclasses.field(default_factory=list)
+    compared_on: str | None = None
     # What a continued run was trained with before, each with its "until_step".
     earlier_settings: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+    def metrics_at(self, step: int) -> dict[str, Any]:
+        """Returns none for a step that was not evaluated."""
+        entry = next((entry for entry in self.history if entry["step"] == step), {})
+        return {name: value for name, value in entry.items() if name != "step"}
 
     def write(self, model_dir: Path) -> None:
         write_versioned_json(model_dir / FILE_NAME, dataclasses.asdict(self), FORMAT_VERSION)
@@ -47,9 +60,11 @@ def read_record(model_dir: Path) -> Record | None:
     if not path.exists():
         return None
     try:
-        return Record(**read_versioned_json(path, FORMAT_VERSION, ConfigError))
+        record = Record(**read_versioned_json(path, FORMAT_VERSION, ConfigError))
+        record.settings = _SETTINGS_SINCE_VERSION_2 | record.settings
     except TypeError as error:
         raise ConfigError(f"{path} is damaged ({error}). Restore it.") from None
+    return record
 
 
 def recordable(value: Any) -> Any:

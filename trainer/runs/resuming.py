@@ -1,5 +1,6 @@
 """What a later call may do with a folder that already holds a run."""
 
+import copy
 import dataclasses
 import json
 import os
@@ -114,22 +115,31 @@ def continued(earlier: Record, now: Record, step: int, folder: Path) -> tuple[Re
             f"{folder} is already at step {step:,}, past the {last_step:,} asked for. "
             "Raise --train_steps, or use a new --model_dir."
         )
-    stays_stopped = earlier.stopped_at == step and last_step == earlier.settings["train_steps"]
-    if changed and (step == last_step or stays_stopped):
+    reasons = ["train_steps", *(("early_stopping", "best") if earlier.stopped_early else ())]
+    stays_stopped = earlier.stopped_at == step and all(
+        earlier.settings[name] == now.settings[name] for name in reasons
+    )
+    is_finished = step == last_step or stays_stopped
+    if changed and is_finished:
         raise ConfigError(
             f"{folder} holds a finished run, and since then {listing(changed)}. Use a new "
             f"--model_dir, or raise --train_steps above {last_step:,} to go on from its weights."
         )
     until_now = [{"until_step": step, **earlier.settings}] if changed else []
+    # A call that saves no checkpoint deletes none either.
+    keep = (earlier if is_finished else now).settings["keep_checkpoints"]
     record = dataclasses.replace(
-        earlier,
-        settings=now.settings,
+        copy.deepcopy(earlier),
+        settings=now.settings | {"keep_checkpoints": keep},
         fingerprints=now.fingerprints,
-        libraries=earlier.libraries if step == last_step else now.libraries,
+        libraries=earlier.libraries if is_finished else now.libraries,
         global_step=step,
         stopped_at=step if stays_stopped else None,
+        stopped_early=earlier.stopped_early and stays_stopped,
         earlier_settings=earlier.earlier_settings + until_now,
     )
+    if changed:  # Weights that were made another way must not win in the name of these settings.
+        record.compared_steps, record.best_step = [], None
     return record, changed
 
 

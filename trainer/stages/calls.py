@@ -4,6 +4,9 @@ from pathlib import Path
 
 from estimator_base.errors import ConfigError, listing
 from estimator_base.progress import notify
+from estimator_base.scratch import gathering_temporary_files
+from estimator_base.stopping import stoppable
+from export.versions import remove_abandoned_staging
 from trainer.config import Config
 from trainer.experiment import Experiment
 from trainer.loop.summaries import event_files
@@ -11,38 +14,47 @@ from trainer.plugins import Plugins
 from trainer.result import Result
 from trainer.runs.checkpoints import step_of
 from trainer.runs.folder import claimed_folder
-from trainer.runs.record import Record
+from trainer.runs.record import Record, read_record
+from trainer.runs.recovery import recover
 from trainer.runs.resuming import check_same_params, continued
 from trainer.stages.publishing import publish
-from trainer.stages.scoring import score, score_into
-from trainer.stages.training import train
+from trainer.stages.scoring import chosen_checkpoint, score, score_into
+from trainer.stages.training import store, train
+from trainer.stages.watching import check_watchable, notes_on_the_outcome
 
 
+@stoppable()
 def run(config: Config) -> Result:
     plugins = Plugins.named_by(config)
-    with claimed_folder(config.model_dir, plugins.model.name) as folder, event_files(folder):
+    with claimed_folder(config.model_dir, plugins.model.name) as folder:
         experiment = Experiment(config, plugins, folder, to_train=True)
         return publish(experiment, train_and_score(experiment), on_request=False)
 
 
+@stoppable()
 def train_and_score(experiment: Experiment) -> Record:
-    """Does whatever is left of both, and returns the record as it is then stored."""
-    record = _starting_record(experiment)
-    train(experiment, record)
-    if record.stopped_at:
-        experiment.notes.append(f"The model's own hook ended it at step {record.stopped_at:,}.")
-    score_into(record, experiment)
-    if record != experiment.earlier:
-        record.write(experiment.folder)
+    """Recovers, does whatever is left of both, and returns the record as it is then stored."""
+    with event_files(experiment.folder):
+        record = experiment.new_record()
+        check_watchable(experiment, record)
+        _recover(experiment)
+        record = _starting_record(experiment, record)
+        train(experiment, record)
+        score_into(record, experiment)
+        if record != read_record(experiment.folder):
+            store(record, experiment)
+    experiment.notes += notes_on_the_outcome(record)
     return record
 
 
+@stoppable()
+@gathering_temporary_files()
 def evaluate(config: Config) -> Result:
     """Takes no lock and leaves the record alone, so it can watch a run that is still training."""
-    experiment, _ = _reopen(config, Path(str(config.model_dir)))
+    experiment, record = _reopen(config, Path(str(config.model_dir)))
     if not experiment.data.eval:
         raise ConfigError("This run's input gives only training data. Name one with --eval_input.")
-    checkpoint = experiment.checkpoints.at(config.checkpoint)
+    checkpoint = chosen_checkpoint(experiment, record)
     with event_files(experiment.folder):
         metrics = score(experiment, checkpoint, name="on_request")
     return Result(
@@ -55,13 +67,22 @@ def evaluate(config: Config) -> Result:
 
 
 def export(config: Config) -> Result:
-    with claimed_folder(config.model_dir, "") as folder, event_files(folder):
+    with claimed_folder(config.model_dir, "") as folder:
         experiment, record = _reopen(config, folder)
         return publish(experiment, record, on_request=True)
 
 
-def _starting_record(experiment: Experiment) -> Record:
-    record, step = experiment.new_record(), experiment.checkpoints.step()
+def _recover(experiment: Experiment) -> None:
+    remove_abandoned_staging(experiment.export_dir)
+    for damage in recover(experiment.checkpoints):
+        notify(damage)
+        experiment.notes.append(damage)
+    if experiment.earlier:
+        experiment.earlier = read_record(experiment.folder)
+
+
+def _starting_record(experiment: Experiment, record: Record) -> Record:
+    step = experiment.checkpoints.step()
     if not experiment.earlier:
         record.write(experiment.folder)
         return record

@@ -19,10 +19,11 @@ from export.receivers import RECEIVERS
 from export.sources.checkpoint_files import with_moving_averages
 from trainer.config import EXPORT_SETTINGS
 from trainer.experiment import Experiment
+from trainer.loop.summaries import event_files
 from trainer.result import Result
 from trainer.runs.checkpoints import step_of, weights_fingerprint
 from trainer.runs.record import Record
-from trainer.stages.scoring import score
+from trainer.stages.scoring import chosen_checkpoint, score
 
 
 def publish(experiment: Experiment, record: Record, *, on_request: bool) -> Result:
@@ -66,7 +67,8 @@ def staged(
         if config.use_moving_averages:
             checkpoint = with_moving_averages(checkpoint, f"{scratch}/averages")
         if (rescore or config.use_moving_averages) and experiment.data.eval:
-            metrics = score(experiment, checkpoint, "exported")
+            with event_files(experiment.folder):
+                metrics = score(experiment, checkpoint, "exported")
             manifest = dataclasses.replace(manifest, metrics=metrics)
         with publishing(export_dir) as staging:
             folder = _export(experiment, checkpoint, staging)
@@ -76,7 +78,7 @@ def staged(
 
 def manifest_of(experiment: Experiment, record: Record) -> Manifest:
     """Describes the export of the checkpoint that the settings choose."""
-    checkpoint = experiment.checkpoints.at(experiment.config.checkpoint)
+    checkpoint = chosen_checkpoint(experiment, record)
     receivers = (plugin.function for plugin in RECEIVERS.all().values())
     options = [getattr(experiment.config, name) or None for name in EXPORT_SETTINGS]
     serving = [
@@ -86,7 +88,7 @@ def manifest_of(experiment: Experiment, record: Record) -> Manifest:
     return Manifest(
         model=experiment.model.name,
         global_step=step_of(checkpoint),
-        metrics=record.metrics if experiment.data.eval else {},
+        metrics=record.metrics_at(step_of(checkpoint)) if experiment.data.eval else {},
         spec=record.spec,
         fingerprints=record.fingerprints
         | {"weights": weights_fingerprint(checkpoint), "serving": fingerprint(serving)},

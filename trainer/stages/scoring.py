@@ -1,4 +1,4 @@
-"""Scores an experiment's latest checkpoint."""
+"""Scores an experiment's checkpoints."""
 
 import json
 from typing import Any
@@ -6,8 +6,14 @@ from typing import Any
 from estimator_base.fingerprints import code_fingerprint, fingerprint
 from trainer.experiment import Experiment
 from trainer.loop.evaluation import evaluate
-from trainer.runs.checkpoints import weights_fingerprint
+from trainer.runs.checkpoints import step_of, weights_fingerprint
 from trainer.runs.record import Record
+from trainer.runs.standings import best_among
+
+
+def chosen_checkpoint(experiment: Experiment, record: Record) -> str:
+    """Returns the one that was asked for, or else the best, or else the last."""
+    return experiment.checkpoints.at(experiment.config.checkpoint or record.best_step)
 
 
 def score(experiment: Experiment, checkpoint: str, name: str | None = None) -> dict[str, Any]:
@@ -18,21 +24,38 @@ def score(experiment: Experiment, checkpoint: str, name: str | None = None) -> d
 
 
 def score_into(record: Record, experiment: Experiment) -> None:
-    """Brings the record's metrics up to date, unless they already are."""
+    """Brings the record's metrics and its best step up to date, unless they already are."""
     feed, plugin = experiment.data.eval, experiment.plugins.eval_input
     checkpoint = experiment.checkpoints.latest()
     if not (feed and plugin and checkpoint):
-        record.metrics, record.metrics_of = {}, None
+        record.metrics, record.metrics_of, record.best_step = {}, None, None
         return
-    sources = [
-        weights_fingerprint(checkpoint),
+    yardstick = [
         code_fingerprint(experiment.plugins.model.function, plugin.function),
         feed.fingerprint() or record.settings["eval_data"],
         experiment.config.eval_steps,
     ]
-    metrics_of = fingerprint([json.dumps(sources)])
+    step, kept = step_of(checkpoint), experiment.checkpoints.steps()
+    if record.compared_on != (compared_on := fingerprint([json.dumps(yardstick)])):
+        # Scores on other data do not compare, so the best so far has to earn its place again.
+        record.compared_steps, record.compared_on = [], compared_on
+        if (best := record.best_step) and best != step and best in kept:
+            _enter(record, best, score(experiment, experiment.checkpoints.at(best)))
+    metrics_of = fingerprint([json.dumps([weights_fingerprint(checkpoint), *yardstick])])
     if record.metrics_of != metrics_of:
         record.metrics, record.metrics_of = score(experiment, checkpoint), metrics_of
-        step = experiment.checkpoints.step()
-        record.history = [entry for entry in record.history if entry["step"] < step]
-        record.history.append({"step": step, **record.metrics})
+    _enter(record, step, record.metrics)
+    record.best_step = _best_sound_step(record, experiment) if record.settings["best"] else None
+
+
+def _enter(record: Record, step: int, metrics: dict[str, Any]) -> None:
+    others = [entry for entry in record.history if entry["step"] != step]
+    record.history = sorted([*others, {"step": step, **metrics}], key=lambda entry: entry["step"])
+    record.compared_steps = sorted({*record.compared_steps, step})
+
+
+def _best_sound_step(record: Record, experiment: Experiment) -> int | None:
+    steps = experiment.checkpoints.steps()
+    while (best := best_among(record, steps)) and not experiment.checkpoints.is_sound(best):
+        steps.remove(best)
+    return best

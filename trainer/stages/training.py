@@ -3,11 +3,13 @@
 from estimator_base.errors import DataError, TryAgainLater
 from estimator_base.progress import Progress, notify
 from trainer.experiment import Experiment
-from trainer.loop.stop_signals import catching_stop_signals
+from trainer.loop.stop_signals import StopRequest
 from trainer.loop.training_hook import Schedule, TrainingHook
 from trainer.result import describe_metrics
 from trainer.runs.record import Record
+from trainer.runs.standings import is_out_of_patience
 from trainer.stages.scoring import score_into
+from trainer.stages.watching import evaluation_interval
 
 
 def train(experiment: Experiment, record: Record) -> None:
@@ -18,20 +20,24 @@ def train(experiment: Experiment, record: Record) -> None:
         last_step=experiment.train_steps,
         summary_every=config.summary_every,
         checkpoint_every=config.checkpoint_every,
-        eval_every=config.eval_every,
+        eval_every=evaluation_interval(experiment),
     )
+    stop = StopRequest()
 
-    def on_checkpoint(step: int, evaluation_is_due: bool) -> None:
+    def on_checkpoint(step: int, evaluation_is_due: bool) -> bool:
         record.global_step, record.metrics, record.metrics_of = step, {}, None
-        record.write(experiment.folder)
+        record.stopped_at = step if hook.was_ended_by_the_model else None
+        store(record, experiment)
         if evaluation_is_due and experiment.data.eval:
-            score_into(record, experiment)
-            record.write(experiment.folder)
-            notify(f"eval: step {step:,}, {describe_metrics(record.metrics)}")
+            with stop.not_waiting():
+                if not stop.made:  # Otherwise the next call does it.
+                    _judge(record, experiment)
+        return not record.stopped_at
 
-    checkpoints.remove_unfinished()
+    if _has_an_open_verdict(record, schedule) and experiment.data.eval:
+        _judge(record, experiment)
     bar = Progress("train", unit="steps", total=schedule.last_step, done=record.global_step)
-    with catching_stop_signals() as stop, bar:
+    with stop, bar:
         # More than once only for an input that gives tensors, which cannot be made to repeat.
         while (start := record.global_step) < schedule.last_step and not record.stopped_at:
             input_fn, input_hooks = feed.endless(start)
@@ -43,18 +49,47 @@ def train(experiment: Experiment, record: Record) -> None:
                 progress=bar,
                 stop=stop,
             )
-            with experiment.model.explaining_failures():
-                experiment.estimator.train(input_fn, hooks=[*input_hooks, hook])
+            try:
+                with experiment.model.explaining_failures():
+                    experiment.estimator.train(input_fn, hooks=[*input_hooks, hook])
+            finally:
+                checkpoints.remove_unfinished()
             if stop.made:
-                raise TryAgainLater(
-                    f"Stopped on request, and saved step {record.global_step:,}. To go on, run "
-                    f"the same again with --model_dir={experiment.folder}."
-                )
+                break
             if record.global_step == start:
                 raise DataError(
                     f"The input {feed.name!r} gave no training batches at step {start:,}. Check "
                     "its data, and that drop_remainder does not drop it all."
                 )
-            if record.global_step < schedule.last_step and not hook.input_ran_out:
+            if hook.was_ended_by_the_model and not record.stopped_at:
                 record.stopped_at = record.global_step
-                record.write(experiment.folder)
+                store(record, experiment)
+    if stop.made:
+        raise TryAgainLater(
+            f"Stopped on request, and saved step {record.global_step:,}. To go on, run the same "
+            "again" + ("." if config.model_dir else f" with --model_dir={experiment.folder}.")
+        )
+
+
+def store(record: Record, experiment: Experiment) -> None:
+    """Writes the record, and only then deletes the checkpoints that it no longer needs."""
+    record.write(experiment.folder)
+    experiment.checkpoints.prune()
+
+
+def _has_an_open_verdict(record: Record, schedule: Schedule) -> bool:
+    """Whether the last call ended between a checkpoint and what its evaluation decides."""
+    step = record.global_step
+    settings_are_new = any(each["until_step"] == step for each in record.earlier_settings)
+    if record.stopped_at or settings_are_new or not 0 < step < schedule.last_step:
+        return False
+    is_due = schedule.eval_every and step % schedule.eval_every == 0
+    return bool(is_due and not record.metrics_of) or is_out_of_patience(record)
+
+
+def _judge(record: Record, experiment: Experiment) -> None:
+    score_into(record, experiment)
+    if is_out_of_patience(record) and not record.stopped_at:
+        record.stopped_at, record.stopped_early = record.global_step, True
+    store(record, experiment)
+    notify(f"eval: step {record.global_step:,}, {describe_metrics(record.metrics)}")

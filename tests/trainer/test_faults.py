@@ -1,0 +1,353 @@
+"""What can go wrong around a job, done to real processes and files."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+from export import load_predictor
+from export.versions import versions_in
+from tests.processes import Fault, Trainer, fill_disk
+from tests.support import points_of, saved_steps, snapshot, weights
+from tests.tables import people
+
+VERBS = ["run"]
+SOAK_KILLS = int(os.environ.get("ESTIMATOR_TRAINER_SOAK_KILLS", "6"))
+KILL, TERMINATE, PAUSE = (
+    partial(signal.raise_signal, number)
+    for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)
+)
+SCHEDULE = ("--train_steps=60", "--checkpoint_every=10", "--eval_every=30", "--keep_checkpoints=2")
+BUILT_IN = ("--model=wide_deep", "--data=people.csv", "--params=dropout=0.3")
+LINE = ("--model=tests.support:line", "--input=tests.support:points")
+PLUGINS = """
+import tensorflow as tf
+from tests.support import line, plane, regress, v1
+
+def own_saver(features, labels, mode):
+    spec = line(features, labels, mode, {})
+    return spec._replace(scaffold=v1.train.Scaffold(saver=v1.train.Saver(max_to_keep=1)))
+
+def spoiled(features, labels, mode):
+    spoiler = tf.sqrt(tf.cast(33 - v1.train.get_global_step(), tf.float32))
+    return regress(plane(features["x"]) + 0 * spoiler, labels, mode)
+
+def parse(records):
+    kinds = {"x": tf.io.FixedLenFeature([3], "float32"), "y": tf.io.FixedLenFeature([], "float32")}
+    parsed = tf.io.parse_example(records, kinds)
+    return {"x": parsed["x"]}, parsed["y"]
+
+def records(mode, params):
+    return tf.data.TFRecordDataset(list(params["data"])).batch(params["batch_size"]).map(parse)
+"""
+OWN_READER = ("--model=tests.support:line", "--input=mine.py:records")
+# Functions that mark the stages of a call.
+READING = "trainer.experiment.open_data"
+TRAINING = "trainer.loop.training_hook.TrainingHook._note_step"
+SAVING = "trainer.runs.checkpoints.Checkpoints.save"
+RECORDING = "trainer.runs.record.Record.write"
+EVALUATING = "trainer.loop.evaluation._EvaluationHook.after_run"
+EXPORTING = "trainer.stages.publishing.stage_version"
+VERIFYING = "export.building.exporter.verify"
+PUBLISHING = "export.versions.flush_to_disk"
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    verb: str
+    model_dir: Path = Path("job")
+    export_dir: Path = Path("serving")
+
+    @property
+    def run_folder(self):
+        return self.model_dir / {"retrain": "runs/000001"}.get(self.verb, "")
+
+    def start(self, *flags, fault=None):
+        folders = (f"--model_dir={self.model_dir}", f"--export_dir={self.export_dir}")
+        return Trainer(self.verb, *folders, *SCHEDULE, *flags, fault=fault)
+
+    def call(self, *flags, code=0, fault=None):
+        return self.start(*flags, fault=fault).ends_with(code)
+
+    def outcome(self):
+        """Everything that must not depend on what befell the job."""
+        record = json.loads((self.run_folder / "run.json").read_text())
+        return {
+            "weights": weights(self.run_folder),
+            "exports": [weights(each / "variables/variables") for each in self.versions()],
+            "history": record["history"],
+            "files": sorted(
+                name
+                for name in os.listdir(self.run_folder)
+                if not name.startswith("events.") and name not in (".lock", "damaged")
+            ),
+            "debris": self.debris(),
+        }
+
+    def versions(self):
+        return versions_in(self.export_dir)
+
+    def debris(self):
+        patterns = (".staging*", "*.draft", "*_temp*", "*.tmp*", "*.tempstate*")
+        folders = (self.model_dir, self.export_dir)
+        found = [path for folder in folders for each in patterns for path in folder.rglob(each)]
+        return found + list(Path("tmp").iterdir())
+
+
+def write_inputs():
+    people().to_csv("people.csv", index=False)
+    Path("mine.py").write_text(PLUGINS)
+
+
+@pytest.fixture(scope="module", params=VERBS)
+def verb(request):
+    return request.param
+
+
+@pytest.fixture
+def job(verb):
+    write_inputs()
+    return Job(verb)
+
+
+@pytest.fixture(scope="module")
+def unbroken(verb, tmp_path_factory):
+    """The outcome of the built-in job when nothing goes wrong, and the seconds that it takes."""
+    with contextlib.chdir(tmp_path_factory.mktemp("unbroken")):
+        write_inputs()
+        running, started = Job(verb).start(*BUILT_IN), time.monotonic()
+        running.ends_with(0)
+        seconds, outcome = time.monotonic() - started, Job(verb).outcome()
+    assert (len(outcome["exports"]), outcome["debris"]) == (1, [])
+    return outcome, seconds
+
+
+@pytest.fixture
+def small_disk():
+    """A real file system of 4 MiB, reached through the process in whose namespace it is mounted."""
+    Path("disk").mkdir()
+    script = "mount -t tmpfs -o size=4m tmpfs disk && echo mounted && cat"
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    if not shutil.which("unshare"):
+        pytest.skip("there is no unshare to mount a tmpfs with")
+    with subprocess.Popen(["unshare", "-rm", "sh", "-c", script], text=True, **pipes) as holder:
+        if not holder.stdout.readline():
+            pytest.skip(f"no tmpfs can be mounted: {holder.stderr.read()}")
+        yield Path(f"/proc/{holder.pid}/cwd/disk")
+
+
+def test_kills_at_random_moments_lose_nothing(job, unbroken):
+    (expected, seconds), moments, kills = unbroken, random.Random(0), 0
+    while kills < SOAK_KILLS:
+        for folder in (job.model_dir, job.export_dir):
+            shutil.rmtree(folder, ignore_errors=True)
+        # Each call has less left to do, so in the end one finishes before its kill.
+        while (code := (running := job.start(*BUILT_IN)).wait(moments.uniform(0, seconds))) < 0:
+            kills += 1
+            for version in job.versions():
+                load_predictor(version).close()
+            if kills >= SOAK_KILLS:
+                code = (running := job.start(*BUILT_IN)).wait()
+                break
+        assert code == 0, running.output
+        assert job.outcome() == expected
+
+
+def test_kills_at_the_worst_moments_lose_nothing(job, unbroken):
+    for function, nth in [
+        (RECORDING, 2),  # The first checkpoint is there, and not yet recorded.
+        ("pathlib.Path.replace", 3),  # It is recorded, and the state file is a draft.
+        (EVALUATING, 1),
+        ("trainer.runs.checkpoints.Checkpoints._remove_all_but", 5),  # An old one is due to go.
+        ("export.versions.scratch_folder", 1),
+        (VERIFYING, 1),
+        (PUBLISHING, 2),  # The version is there, and so is its staging folder.
+    ]:
+        job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, function, nth))
+    (job.export_dir / ".staging-empty").mkdir()
+    (job.run_folder / "model.ckpt-60_temp").mkdir()
+    job.call(*BUILT_IN)
+    assert job.outcome() == unbroken[0]
+
+
+def test_a_kill_leaves_no_temporary_files_of_a_plugins_functions(job):
+    flags = (*OWN_READER, f"--data={write_records('a.tfrecord')}")
+    job.call(*flags, code=-signal.SIGKILL, fault=Fault(KILL, SAVING))
+    assert list(Path("tmp").rglob("__autograph*"))
+    job.call(*flags)
+    assert job.debris() == []
+
+
+def test_sigterm_at_any_stage_exits_75_and_loses_nothing(job, unbroken):
+    for function, nth, saved in [
+        (READING, 1, []),
+        (TRAINING, 13, [13]),
+        (SAVING, 1, [20]),
+        (EVALUATING, 1, [30]),
+        (EVALUATING, 2, [60]),
+        (VERIFYING, 1, [60]),
+    ]:
+        job.call(*BUILT_IN, code=75, fault=Fault(TERMINATE, function, nth))
+        assert (saved_steps(job.run_folder)[-1:], job.versions(), job.debris()) == (saved, [], [])
+    job.call(*BUILT_IN)
+    assert job.outcome() == unbroken[0]
+
+
+def test_sigterm_does_not_wait_for_a_long_evaluation(job):
+    Path("mine.py").write_text(
+        "from tests.support import points\n"
+        "def endless(mode, params):\n    return points(mode, params).repeat()"
+    )
+    flags = (*LINE, "--input=mine.py:endless", "--eval_steps=1e9")
+    running = job.start(*flags)
+    while 30 not in saved_steps(job.run_folder) and running.process.is_alive():
+        time.sleep(0.05)
+    time.sleep(1)
+    running.process.terminate()
+    assert running.wait(seconds=10) == 75, running.output
+
+
+def cut(content):
+    return content[: len(content) // 2]
+
+
+def flip(content):
+    return content[:20] + bytes([content[20] ^ 0x80]) + content[21:]
+
+
+@pytest.mark.parametrize(
+    ("files", "damage", "resumed_from"),
+    [
+        ("model.ckpt-30.index", cut, 20),
+        ("model.ckpt-30.index", flip, 20),
+        ("model.ckpt-30.data-*", cut, 20),
+        ("model.ckpt-30.data-*", flip, 20),
+        ("model.ckpt-*.data-*", flip, None),
+        ("checkpoint", cut, 30),
+        ("checkpoint", flip, 30),
+    ],
+)
+def test_a_damaged_checkpoint_is_set_aside(job, unbroken, files, damage, resumed_from):
+    job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, SAVING, 4))
+    damaged = {file: damage(file.read_bytes()) for file in job.run_folder.glob(files)}
+    for file, content in damaged.items():
+        file.write_bytes(content)
+    output = job.call(*BUILT_IN)
+    assert "was damaged. It is set aside" in output
+    assert (
+        re.findall(r"Resuming from step (\d+)", output) == [str(resumed_from)][: resumed_from or 0]
+    )
+    assert set(damaged.values()) <= set(snapshot(job.run_folder / "damaged").values())
+    assert job.outcome() == unbroken[0]
+
+
+def test_nan_is_never_saved_over_good_weights_or_published(job):
+    output = job.call(*LINE, "--model=mine.py:spoiled", code=4)
+    assert re.search(r"nan at step 35\. .* step 30 is kept", output)
+    assert (saved_steps(job.run_folder), job.versions()) == ([20, 30], [])
+
+
+def test_a_second_run_in_a_folder_exits_75_and_a_dead_one_does_not_block(job):
+    first = job.start(*LINE, fault=Fault(PAUSE, SAVING, 2))
+    while not saved_steps(job.run_folder) and first.process.is_alive():
+        time.sleep(0.05)
+    try:
+        assert "Another run" in job.call(*LINE, code=75)
+    finally:
+        assert first.wait(seconds=0) == -signal.SIGKILL
+    job.call(*LINE)
+
+
+def test_two_jobs_publish_distinct_whole_versions_to_one_folder(job):
+    slow = job.start(*LINE, "--train_steps=90", fault=Fault(PAUSE, VERIFYING))
+    while not any(job.export_dir.rglob("saved_model.pb")) and slow.process.is_alive():
+        time.sleep(0.05)
+    try:
+        dataclasses.replace(job, model_dir=Path("other")).call(*LINE, "--train_steps=20")
+    finally:
+        os.kill(slow.process.pid, signal.SIGCONT)
+    slow.ends_with(0)
+    steps = [
+        tf.train.load_variable(f"{v}/variables/variables", "global_step") for v in job.versions()
+    ]
+    assert (steps, job.debris()) == ([20, 90], [])
+
+
+def test_a_full_disk_is_named_and_the_next_call_goes_on(job, unbroken, small_disk):
+    job = Job(job.verb, small_disk / "job", small_disk / "serving")
+    ballast = small_disk / "ballast"
+    for function, nth, code, saved in [
+        ("trainer.loop.summaries.Summaries.__init__", 1, 2, []),
+        (SAVING, 2, 2, [10]),
+        (RECORDING, 1, 2, [10]),
+        (EVALUATING, 1, 2, [20, 30]),
+        (EXPORTING, 1, 5, [50, 60]),
+        (VERIFYING, 1, 5, [50, 60]),
+    ]:
+        fault = Fault(partial(fill_disk, ballast), function, nth)
+        assert "free space" in job.call(*BUILT_IN, code=code, fault=fault)
+        assert (saved_steps(job.run_folder), job.versions(), job.debris()) == (saved, [], [])
+        ballast.unlink()
+    job.call(*BUILT_IN)
+    assert job.outcome() == unbroken[0]
+
+
+@pytest.mark.parametrize("name", ["job*", "job[1]"])
+@pytest.mark.parametrize("folder", ["model_dir", "export_dir"])
+def test_a_folder_named_like_a_pattern_is_refused_before_anything_is_written(job, folder, name):
+    job = dataclasses.replace(job, **{folder: Path(name)})
+    assert "reads as a pattern" in job.call(*LINE, code=2)
+    assert not job.model_dir.exists()
+    assert not job.export_dir.exists()
+
+
+def test_a_copy_with_its_own_saver_touches_only_its_own_folder(job):
+    flags = (*LINE, "--model=mine.py:own_saver")
+    job.call(*flags, code=75, fault=Fault(TERMINATE, SAVING, 2))
+    copy = Job(job.verb, shutil.copytree(job.model_dir, Path("copy")))
+    before = snapshot(job.model_dir)
+    assert "Resuming from step 20" in copy.call(*flags)
+    assert snapshot(job.model_dir) == before
+    assert saved_steps(copy.run_folder) == [50, 60]
+
+
+def write_records(path):
+    with tf.io.TFRecordWriter(path) as writer:
+        for x, y in zip(*points_of(), strict=True):
+            example = tf.train.Example()
+            example.features.feature["x"].float_list.value.extend(x)
+            example.features.feature["y"].float_list.value.append(y)
+            writer.write(example.SerializeToString())
+    return path
+
+
+@pytest.mark.parametrize("flags", [("--model=wide_deep",), OWN_READER], ids=["built-in", "own"])
+@pytest.mark.parametrize(
+    ("name", "records", "more_bytes"),
+    [("b.tfrecord", 0, 5), ("part-1", 200, 5), ("part-1", 200, 12), ("part-1", 200, 20)],
+)
+def test_a_tfrecord_file_that_is_cut_short_is_named(job, flags, name, records, more_bytes):
+    record_bytes = os.path.getsize(write_records(name)) // 250
+    os.truncate(name, records * record_bytes + more_bytes)
+    output = job.call(*flags, f"--data={write_records('a.tfrecord')},{name}", code=3)
+    assert f"{name}, record {records + 1} is cut short" in output
+    assert job.versions() == []
+
+
+def test_versions_increase_when_the_clock_is_set_back(job):
+    job.call(*LINE, "--train_steps=20")
+    (first,) = job.versions()
+    tomorrows = first.rename(first.with_name(str(int(first.name) + 86_400)))
+    job.call(*LINE)
+    assert job.versions() == [tomorrows, tomorrows.with_name(str(int(tomorrows.name) + 1))]
