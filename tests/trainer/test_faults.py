@@ -152,15 +152,18 @@ def test_kills_at_random_moments_lose_nothing(job, unbroken):
     while kills < SOAK_KILLS:
         for folder in (job.model_dir, job.export_dir):
             shutil.rmtree(folder, ignore_errors=True)
-        # Each call has less left to do, so in the end one finishes before its kill.
-        while (code := (running := job.start(*BUILT_IN)).wait(moments.uniform(0, seconds))) < 0:
+        for attempt in range(3):
+            started = time.monotonic()
+            running = job.start(*BUILT_IN)
+            if running.wait(moments.uniform(0, seconds)) != -signal.SIGKILL:
+                running.ends_with(0)
+                if attempt == 0:  # The machine is less busy than it was.
+                    seconds = time.monotonic() - started
+                break
             kills += 1
             for version in job.versions():
                 load_predictor(version).close()
-            if kills >= SOAK_KILLS:
-                code = (running := job.start(*BUILT_IN)).wait()
-                break
-        assert code == 0, running.output
+        job.call(*BUILT_IN)
         assert job.outcome() == expected
 
 
@@ -195,7 +198,7 @@ def test_sigterm_at_any_stage_exits_75_and_loses_nothing(job, unbroken):
         (TRAINING, 13, [13]),
         (SAVING, 1, [20]),
         (EVALUATING, 1, [30]),
-        (EVALUATING, 2, [60]),
+        ("trainer.stages.scoring.score", 2, [60]),
         (VERIFYING, 1, [60]),
     ]:
         job.call(*BUILT_IN, code=75, fault=Fault(TERMINATE, function, nth))

@@ -20,7 +20,8 @@ def explaining_a_full_disk(folder: Path) -> Iterator[None]:
         raise
     except Exception as error:
         cause = next((each for each in _CAUSES if each in str(error)), None)
-        if cause and (isinstance(error, OSError) or str(folder) in str(error)):
+        is_from_a_write = isinstance(error, OSError) or isinstance(error.__cause__, OSError)
+        if cause and (is_from_a_write or str(folder) in str(error)):
             raise ConfigError(
                 f"Cannot write to {folder}: {cause}. Add free space, then run the same command."
             ) from error
