@@ -3,15 +3,14 @@
 import contextlib
 import errno
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from estimator_base.errors import ExportError, TryAgainLater
+from estimator_base.errors import ExportError
 from estimator_base.files import flush_to_disk
-from estimator_base.folders import locked, taking_turns
+from estimator_base.folders import taking_turns
+from estimator_base.scratch import remove_abandoned, scratch_folder
 
 BINARY_FILE = "saved_model.pb"
 TEXT_FILE = "saved_model.pbtxt"
@@ -51,14 +50,12 @@ def served_version(export_dir: Path) -> Path | None:
 def staging_folder(export_dir: Path) -> Iterator[Path]:
     """A hidden folder beside the versions, so that one rename can publish from it."""
     export_dir.mkdir(parents=True, exist_ok=True)
-    remove_abandoned_staging(export_dir)
-    with contextlib.ExitStack() as stack:
-        with taking_turns(export_dir):
-            folder = Path(tempfile.mkdtemp(prefix=_STAGING_PREFIX, dir=export_dir))
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
-            stack.enter_context(locked(folder))
-        (folder / "work").mkdir()
-        yield folder / "work"
+    with scratch_folder(export_dir, _STAGING_PREFIX) as folder:
+        yield folder
+
+
+def remove_abandoned_staging(export_dir: Path) -> None:
+    remove_abandoned(export_dir, _STAGING_PREFIX)
 
 
 def publish(saved_model: Path, export_dir: Path) -> Path:
@@ -91,10 +88,3 @@ def remove_version(version: Path) -> None:
     with staging_folder(version.parent) as hidden, taking_turns(version.parent):
         if version != served_version(version.parent) and version.exists():
             version.rename(hidden / version.name)
-
-
-def remove_abandoned_staging(export_dir: Path) -> None:
-    with taking_turns(export_dir):
-        for folder in export_dir.glob(f"{_STAGING_PREFIX}*"):
-            with contextlib.suppress(TryAgainLater, OSError), locked(folder):
-                shutil.rmtree(folder)

@@ -108,7 +108,7 @@ class EvaluateConfig(PluginConfig):
         None,
         _checkpoint_step,
         "Folders",
-        "For evaluate and export: which one. Default: the latest.",
+        "For evaluate and export: which one. Default: the best, or else the latest.",
         "STEP",
     )
     threads: int | None = setting(

@@ -11,6 +11,7 @@ from absl import flags
 from estimator_base.cli.help import program_help, verb_help
 from estimator_base.cli.settings import switch
 from estimator_base.errors import ConfigError, EstimatorTrainerError, TryAgainLater, suggest
+from estimator_base.stopping import stoppable
 
 # A function made by `takes_keywords_of`.
 Verb = Callable[..., Any]
@@ -26,7 +27,8 @@ class Program:
     def main(self, arguments: Sequence[str] | None = None) -> int:
         """Returns the exit code."""
         try:
-            return self._dispatch(list(sys.argv[1:] if arguments is None else arguments))
+            with stoppable():
+                return self._dispatch(list(sys.argv[1:] if arguments is None else arguments))
         except EstimatorTrainerError as error:
             print(f"error: {error}", file=sys.stderr)
             return error.exit_code

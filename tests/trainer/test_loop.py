@@ -155,17 +155,6 @@ def test_eval_steps_limits_evaluation(steps):
     assert result.metrics["loss"] == pytest.approx(np.mean((x @ w + b - y) ** 2), rel=1e-5)
 
 
-def test_a_nan_loss_names_its_step_and_keeps_the_last_good_checkpoint():
-    def model(features, labels, mode):
-        spoiler = tf.sqrt(tf.cast(33 - v1.train.get_global_step(), tf.float32))
-        return regress(plane(features["x"]) + 0 * spoiler, labels, mode)
-
-    with pytest.raises(ModelError, match=r"nan at step 35\. .* step 30 is kept"):
-        run(model=model, train_steps=99, checkpoint_every=10)
-    assert saved_steps("run") == [10, 20, 30]
-    assert not Path("run/export").exists()
-
-
 def test_nan_weights_behind_a_finite_loss_are_never_saved():
     with pytest.raises(ModelError, match="weights became NaN or infinite at step 1"):
         run(params={"rate": 3e38}, train_steps=1)

@@ -58,8 +58,8 @@ class Candidate:
     def train_and_decide(self) -> None:
         job, experiment, rows = self._job, self._experiment, self._rows
         self._begin()
+        record = train_and_score(experiment)
         with event_files(experiment.folder):
-            record = train_and_score(experiment)
             if not (experiment.data.train and experiment.data.train.chunks):
                 check_untouched(self._attempt.files)  # This input has been reading all along.
             with staged(experiment, record, job.export_dir) as candidate:

@@ -11,6 +11,8 @@ from typing import Any
 
 from estimator_base.errors import ConfigError, TryAgainLater
 from estimator_base.folders import locked, writable_folder
+from estimator_base.scratch import gathering_temporary_files
+from estimator_base.stopping import stoppable
 from export.manifest import read_manifest, version_with
 from export.rollbacks import mark_of, origin_of
 from export.versions import remove_abandoned_staging, remove_version, served_version, versions_in
@@ -18,6 +20,7 @@ from trainer.retraining import history, state
 from trainer.retraining.outcome import FAILED, INTERRUPTED, PROMOTED
 from trainer.retraining.settings import RetrainConfig
 from trainer.retraining.state import Promotion, State
+from trainer.runs.record import read_record
 
 _OWN_FOLDERS = ("runs", "promotions")
 _MOST_UNTRACKED = 100
@@ -34,7 +37,8 @@ class Job:
         return self.folder / "runs" / f"{run:06}"
 
     def has_checkpoint(self, run: int) -> bool:
-        return (self.run_folder(run) / "checkpoint").exists()
+        record = read_record(self.run_folder(run))
+        return bool(record and record.global_step)
 
     def keepsakes_folder(self, run: int) -> Path:
         return self.folder / "promotions" / f"{run:06}"
@@ -130,7 +134,7 @@ def calling(config: RetrainConfig) -> Iterator[Job]:
             is_new = not (folder / state.FILE_NAME).exists()
             job = Job(folder, export_dir, State() if is_new else State.read(folder))
             job.mend()
-            with _logged(job):
+            with _logged(job), stoppable(), gathering_temporary_files():
                 yield job
     except OSError as error:
         raise ConfigError(

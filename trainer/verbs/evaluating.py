@@ -7,7 +7,7 @@ from trainer.runs.resuming import recorded_config
 
 @takes_keywords_of(EvaluateConfig)
 def evaluate_run(given: EvaluateConfig) -> Result:
-    """Score the latest checkpoint in --model_dir, with the settings in its record."""
+    """Score the best or latest checkpoint in --model_dir, with the settings in its record."""
     config = recorded_config(given)
     with tensorflow_logging(config.verbosity):
         from trainer.stages.calls import evaluate

@@ -7,7 +7,7 @@ from trainer.runs.resuming import recorded_config
 
 @takes_keywords_of(ExportConfig)
 def export_run(given: ExportConfig) -> Result:
-    """Publish the latest checkpoint in --model_dir as a new, verified version."""
+    """Publish the best or latest checkpoint in --model_dir as a new, verified version."""
     config = recorded_config(given)
     with tensorflow_logging(config.verbosity):
         from trainer.stages.calls import export

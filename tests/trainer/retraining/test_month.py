@@ -1,4 +1,4 @@
-"""Thirty days of a job on slices of UCI Adult, in real processes, with a client that keeps loading."""
+"""Thirty days of a job on slices of UCI Adult, in real processes, watched by a client."""
 
 import concurrent.futures
 import contextlib
@@ -9,29 +9,13 @@ from functools import partial
 
 import pandas as pd
 import pytest
-from tests.processes import Fault, Trainer
 
+from benchmarks.tables import COLUMNS
 from export import load_predictor
 from export.manifest import read_manifest
 from tests.jobs import deliver, history, shuffled, versions
+from tests.processes import Fault, Trainer
 
-COLUMNS = [
-    "age",
-    "workclass",
-    "fnlwgt",
-    "education",
-    "education-num",
-    "marital-status",
-    "occupation",
-    "relationship",
-    "race",
-    "sex",
-    "capital-gain",
-    "capital-loss",
-    "hours-per-week",
-    "native-country",
-    "income",
-]
 ROWS_A_DAY = 1080
 NEW_CATEGORY, SHUFFLED, COLUMN_MISSING, EMPTY_FILE = 5, 9, 13, 17
 NO_DATA = (6, 7, 14, 20, 21, 27, 28)
