@@ -176,11 +176,12 @@ def test_kills_at_the_worst_moments_lose_nothing(job, unbroken):
         ("trainer.runs.checkpoints.Checkpoints._remove_all_but", 5),  # An old one is due to go.
         ("export.versions.scratch_folder", 1),
         (VERIFYING, 1),
-        (PUBLISHING, 2),  # The version is there, and so is its staging folder.
     ]:
         job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, function, nth))
-    (job.export_dir / ".staging-empty").mkdir()
     (job.run_folder / "model.ckpt-60_temp").mkdir()
+    # The version is there, and so is its staging folder.
+    job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, PUBLISHING, 2))
+    (job.export_dir / ".staging-empty").mkdir()
     job.call(*BUILT_IN)
     assert job.outcome() == unbroken[0]
 
@@ -214,8 +215,10 @@ def test_sigterm_does_not_wait_for_a_long_evaluation(job):
         "def endless(mode, params):\n    return points(mode, params).repeat()"
     )
     flags = (*LINE, "--input=mine.py:endless", "--eval_steps=1e9")
-    running = job.start(*flags)
-    while 30 not in saved_steps(job.run_folder) and running.process.is_alive():
+    # A job reads its evaluation rows first, for the gate.
+    begun = {"run": EVALUATING, "retrain": "trainer.metrics.rows._read"}[job.verb]
+    running = job.start(*flags, fault=Fault(Path("begun").touch, begun))
+    while not Path("begun").exists() and running.process.is_alive():
         time.sleep(0.05)
     time.sleep(1)
     running.process.terminate()

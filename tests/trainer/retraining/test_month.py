@@ -82,7 +82,7 @@ def expected_decision(day, entry, window):
 @pytest.mark.parametrize("window", [[], ["--window=1"]], ids=["all files", "window of one"])
 def test_thirty_days(real_data, window):
     adult = pd.read_csv(real_data / "adult/adult.data", names=COLUMNS, skipinitialspace=True)
-    decisions, sizes, notes = {}, [], {}
+    decisions, notes = {}, {}
     with client(adult[:1]) as loaded:
         for day in range(30):
             if day not in NO_DATA:
@@ -114,8 +114,6 @@ def test_thirty_days(real_data, window):
             assert len(versions()) == len(os.listdir("serving")) <= 3
             assert len(os.listdir("job/runs")) <= 3
             assert len(os.listdir("job/promotions")) <= 3
-            sizes.append(os.path.getsize("job/job.json"))
-    print(decisions, sizes)
     assert "New in workclass: 'Gig'" in notes[NEW_CATEGORY]
     assert [each["resumed"] for each in history() if each.get("run") == 4] == [False, True]
     assert len(loaded) == list(decisions.values()).count("promoted") >= 5
