@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from estimator_base.cli.settings import Settings, setting, text, texts, whole_number
+from estimator_base.cli.settings import Settings, one_of, setting, switch, text, texts, whole_number
 from estimator_base.errors import ConfigError
 from estimator_base.plugins.loading import is_file_source
 from estimator_base.plugins.params import parse_params
@@ -60,6 +60,7 @@ class PluginConfig(Settings):
     plugins: Paths = setting(
         (), _sources, "Model", "Files or modules that register plugins.", "A.py,B"
     )
+    tf1: bool | None = setting(None, switch, "Model", "The plugins are TensorFlow 1 source.")
 
     @property
     def plugin_sources(self) -> tuple[str, ...]:
@@ -196,6 +197,16 @@ class Config(ExportConfig):
         None, text, "Training", "Start from the weights of this run, export or checkpoint.", "DIR"
     )
     keep_checkpoints: int = setting(5, _count, "Training", "How many checkpoints to keep.", "N")
+    strategy: str | None = setting(
+        None,
+        one_of("mirrored", "multi_worker"),
+        "Machine",
+        "Train in step on several devices: mirrored or multi_worker.",
+        "NAME",
+    )
+    stall_seconds: int = setting(
+        600, _count, "Machine", "In a cluster: exit with 75 after so long without progress.", "N"
+    )
     summary_every: int = setting(
         100, _count, "Training", "Write TensorBoard summaries at each multiple of N steps.", "N"
     )

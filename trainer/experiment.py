@@ -12,6 +12,7 @@ from estimator_base.folders import writable_folder
 from export.building.exporter import try_serving_graph
 from input_fns import Spec
 from input_fns.lineage import Lineage
+from trainer.cluster.placement import batches_a_step, new_run_config
 from trainer.config import DATA_SETTINGS, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
 from trainer.feeding.data import open_data
 from trainer.loop.evaluation import check_evaluable
@@ -48,8 +49,12 @@ class Experiment:
         to_train: bool,
         lineage: Lineage | None = None,
         is_refresher: bool = False,
+        spec: Spec | None = None,
     ) -> None:
-        """A refresher starts from weights that the same model learnt from much the same data."""
+        """A refresher starts from weights that the same model learnt from much the same data.
+
+        A worker in a cluster is given the chief's `spec`.
+        """
         self.config, self.plugins, self.folder = config, plugins, folder
         self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
         self.checkpoints = Checkpoints(folder, config.keep_checkpoints)
@@ -62,7 +67,7 @@ class Experiment:
             raise ConfigError(f"{folder} has no checkpoint yet. Train there first.")
 
         self.seed = config.seed or 0
-        run_config = tf.estimator.RunConfig(
+        run_config = new_run_config(
             model_dir=str(folder),
             tf_random_seed=self.seed,
             # TrainingHook does these three jobs.
@@ -70,7 +75,7 @@ class Experiment:
             save_summary_steps=0,
             log_step_count_steps=None,
         )
-        spec = Spec.from_json(self.earlier.spec) if self.earlier else None
+        spec = Spec.from_json(self.earlier.spec) if self.earlier else spec
         self.data = open_data(
             plugins, config, run_config, spec=spec, to_train=to_train, lineage=lineage
         )
@@ -141,7 +146,8 @@ class Experiment:
         feed, rule = self.data.train, self.plugins.model.train_steps or DEFAULT_TRAIN_STEPS
         assert feed is not None
         if self.config.epochs:
-            return self.config.epochs * feed.count_steps()
+            batches = self.config.epochs * feed.count_steps()
+            return math.ceil(batches / batches_a_step(self.config.strategy))
         known = feed.known_steps() or math.inf
         epoch = int(known) if known < math.inf else 0
         usual = rule if not callable(rule) else rule(epoch) if epoch else DEFAULT_TRAIN_STEPS

@@ -1,4 +1,4 @@
-"""Every use that this package makes of TensorFlow's private modules, each with its reason."""
+"""TensorFlow's private modules, each use with its reason. Those for clusters are apart."""
 
 import contextlib
 import importlib
@@ -11,6 +11,8 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.eager import context
 from tensorflow.python.util import deprecation, tf_export
 
+from estimator_base.bridge import coordination
+
 
 def restore_what_estimator_imports() -> None:
     """Puts back the private names that left TensorFlow together with Estimator."""
@@ -22,9 +24,7 @@ def restore_what_estimator_imports() -> None:
         )
 
     training = _add_module("tensorflow.python.distribute.estimator_training")
-    vars(training).update(
-        init_run_config=_init_run_config, should_run_distribute_coordinator=lambda config: False
-    )
+    vars(training).update({name: vars(coordination)[name] for name in coordination.__all__})
     # TPUEstimator imports these at once, but uses them only on a TPU.
     for name in ("tpu_embedding", "tpu_embedding_gradient", "session_support"):
         _add_module(f"tensorflow.python.tpu.{name}")
@@ -55,16 +55,6 @@ def session_callable(
 def warm_start_settings(estimator: Any) -> Any:
     """Returns an Estimator's `warm_start_from`, which has no public getter."""
     return estimator._warm_start_settings
-
-
-def _init_run_config(config: Any, tf_config: dict[str, Any]) -> None:
-    """Stands in for the function that RunConfig calls when it is given a strategy."""
-    if tf_config.get("cluster"):
-        raise NotImplementedError(
-            "A distribution strategy cannot be combined with a TF_CONFIG cluster. "
-            "Drop the strategy to train with parameter servers."
-        )
-    config._init_distributed_setting_from_environment_var(tf_config)
 
 
 class _RemovedModule(ModuleType):

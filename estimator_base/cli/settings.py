@@ -49,6 +49,15 @@ def number(minimum: float = -math.inf) -> Converter:
     return convert
 
 
+def one_of(*choices: str) -> Converter:
+    def convert(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(f"one of {', '.join(choices)}")
+        return str(value)
+
+    return convert
+
+
 def switch(value: Any) -> bool:
     if not isinstance(value, bool):
         raise ValueError("True or False")

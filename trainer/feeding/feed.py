@@ -34,8 +34,8 @@ class Feed(Protocol):
 
     def check_not_empty(self) -> None: ...
 
-    def endless(self, start_step: int) -> Batches:
-        """Returns the training batches from a step on."""
+    def endless(self, start_step: int, stride: int = 1) -> Batches:
+        """Returns the training batches from a step on. Of several workers each takes every nth."""
 
     def one_pass(self) -> Batches: ...
 

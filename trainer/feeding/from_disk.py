@@ -36,7 +36,7 @@ class Blocks:
     def in_order(self, batch_size: int) -> Iterator[Part]:
         return _batched(self._windows(np.arange(len(self._blocks))), batch_size)
 
-    def shuffled(self, batch_size: int, seed: int, start_step: int) -> Iterator[Part]:
+    def shuffled(self, batch_size: int, seed: int, start_step: int, stride: int) -> Iterator[Part]:
         """A step's rows follow from the seed and the step alone."""
 
         def epoch(number: int) -> Iterator[Part]:
@@ -47,7 +47,7 @@ class Blocks:
 
         first, done = divmod(start_step, math.ceil(self._rows / batch_size))
         epochs = (_batched(epoch(number), batch_size) for number in itertools.count(first))
-        return itertools.islice(itertools.chain.from_iterable(epochs), done, None)
+        return itertools.islice(itertools.chain.from_iterable(epochs), done, None, stride)
 
     def _windows(self, order: np.ndarray[Any, Any]) -> Iterator[Part]:
         # Of equal sizes, since a small last window would be a poor mix.

@@ -83,12 +83,19 @@ class GraphFeed:
                 "drop_remainder does not drop it all."
             )
 
-    def endless(self, start_step: int) -> Batches:
+    def endless(self, start_step: int, stride: int = 1) -> Batches:
         # A resumed run goes on from its place in the pass, where the pass has a known length.
         done = start_step % int(self._steps) if self._steps and self._steps < math.inf else 0
         # Any other starts again, and must then not repeat the order of its shuffle.
         reseed = 0 if self._steps and self._steps < math.inf else start_step
-        return self._batches(lambda dataset: dataset.repeat().skip(done), reseed)
+        if stride == 1:
+            return self._batches(lambda dataset: dataset.repeat().skip(done), reseed)
+        if self._plugin.takes("config"):  # It can tell the workers apart, and may shard itself.
+            return self._batches(lambda dataset: dataset.repeat().skip(done), start_step)
+        share = start_step % stride
+        return self._batches(
+            lambda dataset: dataset.repeat().skip(done or share).shard(stride, 0), reseed
+        )
 
     def one_pass(self) -> Batches:
         return self._batches(lambda dataset: dataset)

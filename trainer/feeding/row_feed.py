@@ -65,8 +65,8 @@ class RowFeed:
         if not len(self._rows):
             raise DataError(f"The input {self.name!r} has no {self._mode} rows. Check its data.")
 
-    def endless(self, start_step: int) -> Batches:
-        shuffle = self._batch_size, self._seed, start_step
+    def endless(self, start_step: int, stride: int = 1) -> Batches:
+        shuffle = self._batch_size, self._seed, start_step, stride
         if not self._fits:
             return from_disk(self._columns, lambda keys: self._blocks(keys).shuffled(*shuffle))
         return from_memory(

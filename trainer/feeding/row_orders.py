@@ -15,11 +15,11 @@ Order: TypeAlias = Callable[[Hold], tf.Tensor]
 _WALKS = 4096
 
 
-def shuffled(count: int, batch_size: int, seed: int, start_step: int) -> Order:
+def shuffled(count: int, batch_size: int, seed: int, start_step: int, stride: int) -> Order:
     """A step's rows follow from the seed and the step alone.
 
     The rows are shuffled once. Each epoch then walks them from its own start with its own
-    stride, which visits every row, and fills its last batch with rows from its first.
+    pace, which visits every row, and fills its last batch with rows from its first.
     """
     steps = math.ceil(count / batch_size)
     random = np.random.default_rng(seed)
@@ -30,9 +30,11 @@ def shuffled(count: int, batch_size: int, seed: int, start_step: int) -> Order:
 
     def rows(hold: Hold) -> tf.Tensor:
         step = hold(np.array(start_step, np.int64)).count_up_to(np.iinfo(np.int64).max)
-        stride, start = tf.unstack(hold(walks).sparse_read(step // steps % _WALKS))
+        if stride > 1:
+            step = start_step + (step - start_step) * stride
+        pace, start = tf.unstack(hold(walks).sparse_read(step // steps % _WALKS))
         places = step % steps * batch_size + np.arange(batch_size)
-        return hold(order).sparse_read((start + stride * places) % count)
+        return hold(order).sparse_read((start + pace * places) % count)
 
     return rows
 

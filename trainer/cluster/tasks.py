@@ -1,0 +1,79 @@
+"""This process's place in the cluster that `TF_CONFIG` describes."""
+
+import dataclasses
+import json
+import os
+import re
+from typing import Any, Self
+
+from estimator_base.errors import ConfigError
+
+CHIEF, WORKER, PS, EVALUATOR = "chief", "worker", "ps", "evaluator"
+_EXAMPLE = (
+    '{"cluster": {"chief": ["a:2222"], "ps": ["b:2222"]}, "task": {"type": "ps", "index": 0}}'
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    # Addresses by kind of task. There is always a chief, and never an evaluator.
+    cluster: dict[str, list[str]]
+    kind: str
+    index: int
+
+    @classmethod
+    def from_environment(cls) -> Self | None:
+        """Returns None unless there are other tasks. A master, or else worker 0, is the chief."""
+        try:
+            given = json.loads(os.environ.get("TF_CONFIG") or "{}")
+            return cls._of(given["cluster"], given["task"]) if given.get("cluster") else None
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ConfigError(
+                f"TF_CONFIG cannot be used: {cause}. It looks like {_EXAMPLE}."
+            ) from None
+
+    @classmethod
+    def _of(cls, jobs: dict[str, Any], task: dict[str, Any]) -> Self | None:
+        jobs = {kind: addresses for kind, addresses in jobs.items() if addresses}
+        kind, index = task["type"], int(task.get("index", 0))
+        for name, addresses in jobs.items():
+            if name not in (CHIEF, "master", WORKER, PS, EVALUATOR):
+                raise ValueError(f"there is no kind of task {name!r}")
+            if not all(re.fullmatch(r".+:\d+", address) for address in addresses):
+                raise ValueError(f"{name} is not a list of host:port")
+        if kind != EVALUATOR and not 0 <= index < len(jobs.get(kind, ())):
+            raise ValueError(f"its cluster has no {kind} {index}")
+        has_evaluator = bool(jobs.pop(EVALUATOR, None))
+        chiefs, workers = [*jobs.pop(CHIEF, ()), *jobs.pop("master", ())], jobs.pop(WORKER, [])
+        if not chiefs:
+            chiefs, workers = workers[:1], workers[1:]
+            index -= kind == WORKER
+        if len(chiefs) != 1:
+            raise ValueError("it needs one chief, or else a worker")
+        kind, index = (CHIEF, 0) if kind == "master" or index < 0 else (kind, index)
+        cluster = {CHIEF: chiefs, **({WORKER: workers} if workers else {}), **jobs}
+        is_alone = len(cluster) == 1 and kind == CHIEF and not has_evaluator
+        return None if is_alone else cls(cluster, kind, index)
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}-{self.index}"
+
+    @property
+    def members(self) -> list[str]:
+        """The tasks beside the chief that training needs."""
+        return [f"{k}-{n}" for k in (WORKER, PS) for n in range(len(self.cluster.get(k, ())))]
+
+    @property
+    def trainers(self) -> int:
+        return 1 + len(self.cluster.get(WORKER, ()))
+
+    @property
+    def rank(self) -> int:
+        return self.index + 1 if self.kind == WORKER else 0
+
+    def to_json(self) -> str:
+        return json.dumps(
+            {"cluster": self.cluster, "task": {"type": self.kind, "index": self.index}}
+        )
