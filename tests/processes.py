@@ -49,11 +49,13 @@ def fill_disk(ballast):
 class Trainer:
     """A started process. Its TMPDIR is `tmp` in the current folder."""
 
-    def __init__(self, *arguments, fault=None):
+    def __init__(self, *arguments, fault=None, prepare=None):
         Path("tmp").mkdir(exist_ok=True)
         descriptor, self._log = tempfile.mkstemp(suffix=".log", dir=".")
         os.close(descriptor)
-        self.process = _FORKS.Process(target=_main, args=(arguments, self._log, fault), daemon=True)
+        self.process = _FORKS.Process(
+            target=_main, args=(arguments, self._log, fault, prepare), daemon=True
+        )
         with mock.patch.dict(os.environ, PYTHONPATH=process_environment()["PYTHONPATH"]):
             self.process.start()
 
@@ -74,7 +76,9 @@ class Trainer:
         return self.output
 
 
-def _main(arguments, log, fault):
+def _main(arguments, log, fault, prepare):
+    if prepare:
+        prepare()
     os.environ["TMPDIR"], tempfile.tempdir = os.path.abspath("tmp"), None
     with open(log, "w") as file:
         os.dup2(file.fileno(), 1)

@@ -28,7 +28,9 @@ def minimize(loss: tf.Tensor, params: dict[str, Any]) -> tf.Operation:
     step = _train.get_global_step()
     if params["decay"]:
         rate *= 1 - tf.cast(step, tf.float32) / params["train_steps"]
-    loss = tf.add_n([loss, *tf.compat.v1.losses.get_regularization_losses()])
+    # Under a strategy the collection also holds those of the replicas built before this one.
+    scope = tf.compat.v1.get_default_graph().get_name_scope()
+    loss = tf.add_n([loss, *tf.compat.v1.losses.get_regularization_losses(scope or None)])
     optimizer = _OPTIMIZERS[name](rate)
     # These optimizers take several passes over a whole table for a sparse gradient, one if dense.
     gradients = [

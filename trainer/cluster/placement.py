@@ -1,20 +1,23 @@
 """Where a run's ops go: its RunConfig, and the devices of its strategy."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_base.errors import TryAgainLater
 from trainer.cluster.tasks import Task
+from trainer.config import Config
 
 
 @contextlib.contextmanager
-def seen_as(task: Task | None) -> Iterator[None]:
+def seen_as(task: Task | None, **more: str) -> Iterator[None]:
     """TensorFlow takes its cluster from the environment and nowhere else."""
     given = os.environ.pop("TF_CONFIG", None)
-    os.environ["TF_CONFIG"] = task.to_json() if task else "{}"
+    os.environ["TF_CONFIG"] = json.dumps(task.tf_config() | more if task else {})
     try:
         yield
     finally:
@@ -23,7 +26,8 @@ def seen_as(task: Task | None) -> Iterator[None]:
 
 
 def new_run_config(**settings: Any) -> tf.estimator.RunConfig:
-    with seen_as(Task.from_environment()):
+    """It tells a plugin which task it is in. Its sessions are local, as all but training's are."""
+    with seen_as(Task.from_environment(), session_master=""):
         return tf.estimator.RunConfig(**settings)
 
 
@@ -38,3 +42,17 @@ def batches_a_step(strategy: str | None) -> int:
     task = Task.from_environment()
     gpus = len(tf.config.list_physical_devices("GPU"))
     return (task.trainers if task else 1) * max(1, gpus) if strategy else 1
+
+
+def start_server(task: Task, config: Config) -> tf.distribute.Server | None:
+    """It listens on every interface, with no authentication. A strategy starts its own."""
+    if config.strategy:
+        return None
+    threads = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=config.threads)
+    try:
+        return tf.distribute.Server(task.cluster, task.kind, task.index, config=threads)
+    except tf.errors.OpError as error:
+        address = task.cluster[task.kind][task.index]
+        raise TryAgainLater(
+            f"Cannot listen at {address}. Free that port, or use another."
+        ) from error

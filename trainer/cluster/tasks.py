@@ -7,8 +7,12 @@ import re
 from typing import Any, Self
 
 from estimator_base.errors import ConfigError
+from estimator_base.fingerprints import fingerprint
+from trainer.config import Config
 
 CHIEF, WORKER, PS, EVALUATOR = "chief", "worker", "ps", "evaluator"
+# Within model_dir.
+FOLDER = "cluster"
 _EXAMPLE = (
     '{"cluster": {"chief": ["a:2222"], "ps": ["b:2222"]}, "task": {"type": "ps", "index": 0}}'
 )
@@ -61,6 +65,10 @@ class Task:
         return f"{self.kind}-{self.index}"
 
     @property
+    def device(self) -> str:
+        return f"/job:{self.kind}/task:{self.index}"
+
+    @property
     def members(self) -> list[str]:
         """The tasks beside the chief that training needs."""
         return [f"{k}-{n}" for k in (WORKER, PS) for n in range(len(self.cluster.get(k, ())))]
@@ -73,7 +81,27 @@ class Task:
     def rank(self) -> int:
         return self.index + 1 if self.kind == WORKER else 0
 
-    def to_json(self) -> str:
-        return json.dumps(
-            {"cluster": self.cluster, "task": {"type": self.kind, "index": self.index}}
-        )
+    def tf_config(self) -> dict[str, Any]:
+        return {"cluster": self.cluster, "task": {"type": self.kind, "index": self.index}}
+
+
+def task_for(config: Config) -> Task | None:
+    """Refuses a cluster in which these settings would not train one model."""
+    task = Task.from_environment()
+    if task and not config.model_dir:
+        raise ConfigError("A cluster needs --model_dir, in a folder that all of its tasks share.")
+    if task and task.members:
+        suited = None if PS in task.cluster else "multi_worker"
+        if config.strategy != suited:
+            raise ConfigError(
+                "TF_CONFIG has workers and no ps. Add one, or use --strategy=multi_worker."
+                if suited
+                else "TF_CONFIG has a ps, which --strategy does not use. Leave out one of them."
+            )
+    return task
+
+
+def wish_of(config: Config) -> str:
+    """Returns a hash of the flags that say what to train, and for how long."""
+    names = ("train_steps", "epochs", "early_stopping", "batch_size", "seed", "strategy", "params")
+    return fingerprint(re.sub(r" at 0x\w+", "", repr(getattr(config, name))) for name in names)

@@ -14,6 +14,7 @@ from estimator_base.progress import Progress
 from trainer.config import CHECKPOINT_SECONDS
 from trainer.loop.stop_signals import StopRequest
 from trainer.loop.summaries import Summaries
+from trainer.loop.weights import Weights
 from trainer.model import Model
 from trainer.runs.checkpoints import Checkpoints
 
@@ -28,10 +29,25 @@ class Schedule:
     summary_every: int
     checkpoint_every: int | None = None
     eval_every: int | None = None
+    # How many tasks advance the global step, each on its own.
+    trainers: int = 1
 
 
 def _next_multiple(step: int, every: int | None) -> float:
     return (step // every + 1) * every if every else math.inf
+
+
+def step_after(spec: tf.estimator.EstimatorSpec) -> tf.Tensor:
+    """Fetching this runs one step."""
+    with tf.control_dependencies([spec.train_op]):
+        return tf.identity(tf.compat.v1.train.get_global_step().read_value())
+
+
+def first_step_alone(spec: tf.estimator.EstimatorSpec, last_step: int, trainers: int) -> int:
+    """Each trainer may be amid a step, so the workers stop this early for the total to be exact."""
+    # Under SyncReplicasOptimizer no step is taken without them all.
+    in_step = any("SyncReplicas" in type(hook).__name__ for hook in spec.training_hooks)
+    return last_step if trainers == 1 or in_step else last_step - trainers
 
 
 class TrainingHook(tf.estimator.SessionRunHook):
@@ -54,8 +70,9 @@ class TrainingHook(tf.estimator.SessionRunHook):
     ) -> None:
         """`on_checkpoint` gets the step and whether an evaluation is due, and says if to go on."""
         self._model, self._schedule, self._checkpoints = model, schedule, checkpoints
-        self._on_checkpoint, self._progress, self._stop = on_checkpoint, progress, stop
-        self._input_ran_out = False
+        self._on_checkpoint, self._progress, self.stop = on_checkpoint, progress, stop
+        self._input_ran_out = self.is_evaluating = False
+        self.step = 0
         # True from the last checkpoint on, if one of the model's hooks asked to stop.
         self.was_ended_by_the_model = False
         # The next step at which each is due.
@@ -64,26 +81,32 @@ class TrainingHook(tf.estimator.SessionRunHook):
     def begin(self) -> None:
         self._spec = spec = self._model.built[tf.estimator.ModeKeys.TRAIN].spec
         self._checkpoints.check_fit(self._model.built)
-        with tf.control_dependencies([spec.train_op]):
-            self._step_after = tf.identity(tf.compat.v1.train.get_global_step().read_value())
-        self._weights_are_sound = _no_nan_in(tf.compat.v1.global_variables())
+        self._step_after = step_after(spec)
+        self.alone_from = first_step_alone(spec, self._schedule.last_step, self._schedule.trainers)
+        self._weights = Weights(spec)
+        has_hooks = spec.training_hooks or spec.training_chief_hooks
+        self._may_burst = not (has_hooks or tf.distribute.has_strategy())
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: object) -> None:
-        self._step = int(session.run(tf.compat.v1.train.get_global_step(session.graph)))
-        self._saved_step, self._saved_at = self._step, time.monotonic()
+        self.step = int(session.run(tf.compat.v1.train.get_global_step(session.graph)))
+        self._saved_step, self._saved_at = self.step, time.monotonic()
         self._report_at, self._runs_without_a_step = 0.0, 0
         self._summaries: Summaries | None = None
+        self._summary_op = self._spec.scaffold.summary_op
+        if self._summary_op is None:  # A strategy finishes a scaffold of its own.
+            merged = session.graph.get_collection(tf.compat.v1.GraphKeys.SUMMARY_OP)
+            self._summary_op = next(iter(merged), None)
         self._run_step = None
-        if not (self._spec.training_hooks or self._spec.training_chief_hooks):
+        if self._may_burst:
             fetches = [self._spec.loss.name, self._step_after.name]
             self._run_step = session_callable(session, fetches)
-        self._plan_from(self._step)
+        self._plan_from(self.step)
 
     def before_run(self, run_context: Any) -> tf.estimator.SessionRunArgs:
         self._input_ran_out = True
         fetches = {"loss": self._spec.loss, "step": self._step_after}
-        summary_op = self._spec.scaffold.summary_op
-        if self._step + 1 >= self._summary_step and summary_op is not None:
+        summary_op = self._summary_op
+        if self.step + 1 >= self._summary_step and summary_op is not None:
             fetches["summary"] = summary_op
         return tf.estimator.SessionRunArgs(fetches)
 
@@ -91,35 +114,35 @@ class TrainingHook(tf.estimator.SessionRunHook):
         results = run_values.results
         if not self._summaries:  # Only now, so that a run that cannot start leaves no file.
             graph = run_context.session.graph
-            self._summaries = Summaries(self._checkpoints.folder, graph, self._step)
+            self._summaries = Summaries(self._checkpoints.folder, graph, self.step)
         self._note_step(results["loss"], int(results["step"]))
-        if self._step >= self._summary_step:
-            self._summaries.write(results.get("summary"), self._step)
-            self._summary_step = _next_multiple(self._step, self._schedule.summary_every)
+        if self.step >= self._summary_step:
+            self._summaries.write(results.get("summary"), self.step)
+            self._summary_step = _next_multiple(self.step, self._schedule.summary_every)
         if run_step := self._run_step:
             # A step with a summary is left to Estimator, which fetches it along.
-            limit = min(self._save_step, self._summary_step - 1)
-            while self._step < limit and not self._stop.made and not self._save_is_overdue:
+            limit = min(self._save_step, self._summary_step - 1, self.alone_from)
+            while self.step < limit and not self.stop.made and not self._save_is_overdue:
                 loss, step = run_step()
                 self._note_step(loss, int(step))
         self._input_ran_out = False
-        if self._step >= self._schedule.last_step or self._stop.made:
+        if self.step >= self._schedule.last_step or self.stop.made:
             run_context.request_stop()
-        elif self._step >= self._save_step or self._save_is_overdue:
+        elif self.step >= self._save_step or self._save_is_overdue:
             # A stop that a model's hook asked for is saved by `end`, along with its reason.
             goes_on = not run_context.stop_requested and self._save(
-                run_context.session, evaluate=self._step >= self._eval_step
+                run_context.session, evaluate=self.step >= self._eval_step
             )
-            if not goes_on or self._stop.made:
+            if not goes_on or self.stop.made:
                 run_context.request_stop()
 
     def end(self, session: tf.compat.v1.Session) -> None:
-        is_short = self._step < self._schedule.last_step
-        self.was_ended_by_the_model = is_short and not (self._input_ran_out or self._stop.made)
-        if self._step > self._saved_step:
+        is_short = self.step < self._schedule.last_step
+        self.was_ended_by_the_model = is_short and not (self._input_ran_out or self.stop.made)
+        if self.step > self._saved_step:
             self._report()
-            is_due = is_short and self._step >= self._eval_step
-            is_interim = self._input_ran_out and self._step < self._save_step
+            is_due = is_short and self.step >= self._eval_step
+            is_interim = self._input_ran_out and self.step < self._save_step
             self._save(session, evaluate=is_due)
             if is_interim:
                 self._checkpoints.replace_with_next()
@@ -127,22 +150,22 @@ class TrainingHook(tf.estimator.SessionRunHook):
     def _note_step(self, loss: Any, step: int) -> None:
         if not math.isfinite(loss):
             raise self._diverged(f"The loss became {float(loss)} at step {step:,}")
-        self._runs_without_a_step = 0 if step > self._step else self._runs_without_a_step + 1
+        self._runs_without_a_step = 0 if step > self.step else self._runs_without_a_step + 1
         if self._runs_without_a_step >= MOST_RUNS_WITHOUT_A_STEP:
             raise ModelError(
                 f"The train_op of {self._model.name!r} ran {MOST_RUNS_WITHOUT_A_STEP} times "
                 "without advancing the global step. Give tf.compat.v1.train.get_global_step() to "
                 "minimize as global_step, or to a Keras optimizer as `iterations`."
             )
-        self._step, self._loss = step, loss
+        self.step, self._loss = step, loss
         if time.monotonic() >= self._report_at:
             self._report()
 
     def _report(self) -> None:
-        self._progress.update(self._step, f"loss {self._loss:.4g}")
+        self._progress.update(self.step, f"loss {self._loss:.4g}")
         now = time.monotonic()
         self._report_at = now + _SECONDS_BETWEEN_REPORTS
-        if not self._schedule.checkpoint_every and self._step > self._saved_step:
+        if not self._schedule.checkpoint_every and self.step > self._saved_step:
             self._save_is_overdue = now - self._saved_at >= CHECKPOINT_SECONDS
 
     def _plan_from(self, step: int) -> None:
@@ -155,13 +178,15 @@ class TrainingHook(tf.estimator.SessionRunHook):
         self._save_is_overdue = False
 
     def _save(self, session: tf.compat.v1.Session, *, evaluate: bool) -> bool:
-        if not session.run(self._weights_are_sound):
-            raise self._diverged(f"The weights became NaN or infinite at step {self._step:,}")
-        self._checkpoints.save(session, self._spec.scaffold.saver, self._step)
-        self._saved_step = self._step
-        goes_on = self._on_checkpoint(self._step, evaluate)
+        if not session.run(self._weights.are_sound):
+            raise self._diverged(f"The weights became NaN or infinite at step {self.step:,}")
+        self._checkpoints.save(session, self._weights.saver(session.graph), self.step)
+        self._saved_step = self.step
+        self.is_evaluating = True
+        goes_on = self._on_checkpoint(self.step, evaluate)
+        self.is_evaluating = False
         self._saved_at = time.monotonic()
-        self._plan_from(self._step)
+        self._plan_from(self.step)
         return goes_on
 
     def _diverged(self, what: str) -> ModelError:
@@ -169,13 +194,3 @@ class TrainingHook(tf.estimator.SessionRunHook):
         if not self._saved_step:
             kept = " No checkpoint was due yet; --checkpoint_every=N saves sooner."
         return ModelError(f"{what}. Lower the learning rate, or look for NaN in the data.{kept}")
-
-
-def _no_nan_in(variables: list[tf.Variable]) -> tf.Tensor:
-    """Only trained weights must also be finite: other variables may hold infinity on purpose."""
-    faults = [
-        tf.reduce_any(~tf.math.is_finite(each) if each.trainable else tf.math.is_nan(each))
-        for each in variables
-        if each.dtype.is_floating
-    ]
-    return ~tf.reduce_any(tf.stack([False, *faults]))

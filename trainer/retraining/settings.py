@@ -6,6 +6,7 @@ from typing import Any
 from estimator_base.cli.settings import Settings, number, setting, switch, text, whole_number
 from estimator_base.errors import ConfigError
 from input_fns.paths import data_items
+from trainer.cluster.tasks import Task
 from trainer.config import Config, PathLike
 from trainer.metrics.goal import goal_text
 
@@ -56,6 +57,8 @@ class RetrainConfig(Config):
         super().__post_init__()
         if not (self.model and self.model_dir):
             raise ConfigError("retrain needs --model, and --model_dir for the job's folder.")
+        if Task.from_environment():
+            raise ConfigError("retrain runs on one machine. Unset TF_CONFIG, or use the verb run.")
         if self.checkpoint:
             raise ConfigError("--checkpoint is for the verbs evaluate and export. Leave it out.")
         if self.gate == NONE and self.gate_threshold is not None:

@@ -1,5 +1,6 @@
 """What the verbs `run`, `evaluate` and `export` do, once TensorFlow is there."""
 
+import contextlib
 from pathlib import Path
 
 from estimator_base.errors import ConfigError, listing
@@ -7,6 +8,9 @@ from estimator_base.progress import notify
 from estimator_base.scratch import gathering_temporary_files
 from estimator_base.stopping import stoppable
 from export.versions import remove_abandoned_staging
+from trainer.cluster.chief import Chief
+from trainer.cluster.member import Member
+from trainer.cluster.tasks import CHIEF, task_for
 from trainer.config import Config
 from trainer.experiment import Experiment
 from trainer.loop.summaries import event_files
@@ -26,20 +30,28 @@ from trainer.stages.watching import check_watchable, notes_on_the_outcome
 @stoppable()
 def run(config: Config) -> Result:
     plugins = Plugins.named_by(config)
+    task = task_for(config)
+    if task and task.kind != CHIEF:
+        return Member(task, config, plugins).serve()
     with claimed_folder(config.model_dir, plugins.model.name) as folder:
-        experiment = Experiment(config, plugins, folder, to_train=True)
-        return publish(experiment, train_and_score(experiment), on_request=False)
+        chief = Chief(task, config, folder) if task else None
+        with chief.present() if chief else contextlib.nullcontext():
+            experiment = Experiment(config, plugins, folder, to_train=True)
+            record = train_and_score(experiment, chief)
+        return publish(experiment, record, on_request=False)
 
 
 @stoppable()
-def train_and_score(experiment: Experiment) -> Record:
+def train_and_score(experiment: Experiment, chief: Chief | None = None) -> Record:
     """Recovers, does whatever is left of both, and returns the record as it is then stored."""
     with event_files(experiment.folder):
         record = experiment.new_record()
         check_watchable(experiment, record)
         _recover(experiment)
         record = _starting_record(experiment, record)
-        train(experiment, record)
+        train(experiment, record, chief)
+        if chief:
+            chief.dismiss()
         score_into(record, experiment)
         if record != read_record(experiment.folder):
             store(record, experiment)

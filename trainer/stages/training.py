@@ -2,6 +2,8 @@
 
 from estimator_base.errors import DataError, TryAgainLater
 from estimator_base.progress import Progress, notify
+from trainer.cluster.chief import Chief
+from trainer.cluster.spreading import train_here
 from trainer.experiment import Experiment
 from trainer.loop.stop_signals import StopRequest
 from trainer.loop.training_hook import Schedule, TrainingHook
@@ -12,7 +14,7 @@ from trainer.stages.scoring import score_into
 from trainer.stages.watching import evaluation_interval
 
 
-def train(experiment: Experiment, record: Record) -> None:
+def train(experiment: Experiment, record: Record, chief: Chief | None = None) -> None:
     """Keeps `record`, and its file, up to date with each checkpoint."""
     config, feed, checkpoints = experiment.config, experiment.data.train, experiment.checkpoints
     assert feed is not None
@@ -21,6 +23,7 @@ def train(experiment: Experiment, record: Record) -> None:
         summary_every=config.summary_every,
         checkpoint_every=config.checkpoint_every,
         eval_every=evaluation_interval(experiment),
+        trainers=chief.task.trainers if chief and not config.strategy else 1,
     )
     stop = StopRequest()
 
@@ -36,11 +39,12 @@ def train(experiment: Experiment, record: Record) -> None:
 
     if _has_an_open_verdict(record, schedule) and experiment.data.eval:
         _judge(record, experiment)
+    if chief and record.global_step < schedule.last_step and not record.stopped_at:
+        chief.gather(record.global_step)
     bar = Progress("train", unit="steps", total=schedule.last_step, done=record.global_step)
     with stop, bar:
         # More than once only for an input that gives tensors, which cannot be made to repeat.
         while (start := record.global_step) < schedule.last_step and not record.stopped_at:
-            input_fn, input_hooks = feed.endless(start)
             hook = TrainingHook(
                 experiment.model,
                 schedule,
@@ -50,8 +54,8 @@ def train(experiment: Experiment, record: Record) -> None:
                 stop=stop,
             )
             try:
-                with experiment.model.explaining_failures():
-                    experiment.estimator.train(input_fn, hooks=[*input_hooks, hook])
+                hooks = [hook, chief.pacer(hook)] if chief else [hook]
+                train_here(experiment, chief.task if chief else None, start, hooks)
             finally:
                 checkpoints.remove_unfinished()
             if stop.made:

@@ -1,0 +1,289 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import yaml
+
+from export.versions import versions_in
+from input_fns import Arrays
+from tests.clusters import Cluster, private_network
+from tests.processes import Trainer
+from tests.support import (
+    ROOT,
+    plane,
+    points,
+    process_environment,
+    regress,
+    saved_steps,
+    v1,
+    weights,
+)
+from tests.tables import people
+from trainer import ConfigError, run_experiment
+from trainer.cluster.tasks import Task
+
+SERVERS = ("chief-0", "worker-0", "ps-0")
+PEERS = ("worker-0", "worker-1")
+SOFTMAX = ("--model=mnist_softmax", "--model_dir=run", "--train_steps=400")
+IN_STEP = "--strategy=multi_worker"
+ENDLESS = ("--model=tests.support:line", "--input=tests.support:points", "--model_dir=run")
+LONG = ("--train_steps=1e9", "--checkpoint_every=50", "--stall_seconds=5")
+
+
+@pytest.fixture
+def cluster():
+    made = []
+    with private_network() as holder:
+        yield lambda *names: made.append(Cluster(holder, *names)) or made[-1]
+        for each in made:
+            each.codes(seconds=0)
+
+
+def record():
+    return json.loads(Path("run/run.json").read_text())
+
+
+def succeeds(group, *flags):
+    group.start(*flags)
+    assert set(group.codes().values()) == {0}, group.output
+    assert "Traceback" not in group.output, group.output
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    return run_experiment(model="mnist_softmax", train_steps=400, model_dir=folder).metrics
+
+
+@pytest.mark.parametrize(
+    ("names", "more"),
+    [((*SERVERS, "evaluator-0"), ()), (SERVERS, ()), ((*PEERS, "evaluator-0"), (IN_STEP,))],
+    ids=["servers and an evaluator", "servers", "multi_worker and an evaluator"],
+)
+def test_a_cluster_reaches_the_accuracy_of_one_process_and_publishes_once(
+    cluster, alone, names, more
+):
+    group = cluster(*names)
+    succeeds(group, *SOFTMAX, *more)
+    assert record()["metrics"]["accuracy"] == pytest.approx(alone["accuracy"], abs=0.02)
+    assert tf.train.load_variable("run", "global_step") == 400
+    if "evaluator-0" in names:
+        assert (
+            f"accuracy {record()['metrics']['accuracy']:.4g}" in group.tasks["evaluator-0"].output
+        )
+    before = weights("run")
+    succeeds(group, *SOFTMAX, *more)
+    assert (weights("run"), len(versions_in(Path("run/export")))) == (before, 1)
+
+
+def counting(features, labels, mode, config):
+    """Counts how often each row is trained on, and each task's steps."""
+    by_task = v1.get_variable(
+        "by_task", initializer=tf.zeros([2]), trainable=False, use_resource=True
+    )
+    seen = v1.get_variable("seen", initializer=tf.zeros([4000]), trainable=False, use_resource=True)
+    spec = regress(plane(features["x"]), labels, mode)
+    if mode != "train":
+        return spec
+    stepped = by_task.assign_add(tf.one_hot(config.global_id_in_cluster, 2))
+    counted = seen.scatter_add(tf.IndexedSlices(1.0, features["row"]))
+    return spec._replace(train_op=tf.group(spec.train_op, counted, stepped))
+
+
+def numbered(mode):
+    x = np.zeros((4000, 3), "float32")
+    return Arrays({"x": x, "row": np.arange(4000)}, x[:, 0])
+
+
+def test_workers_share_the_work_and_not_the_rows(cluster):
+    group = cluster(*SERVERS)
+    flags = [
+        f"--{k}=tests.trainer.test_clusters:{v}"
+        for k, v in {"model": "counting", "input": "numbered"}.items()
+    ]
+    succeeds(group, *flags, "--model_dir=run", "--batch_size=1", "--train_steps=2000")
+    seen = tf.train.load_variable("run", "seen")
+    assert (seen.max(), seen.sum()) == (1, 2000)
+    assert tf.train.load_variable("run", "by_task").min() > 100
+
+
+def two_cpus():
+    two = [tf.config.LogicalDeviceConfiguration()] * 2
+    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
+
+
+def test_two_replicas_train_as_one_with_twice_the_batch_and_can_start_warm(cluster):
+    people(1000).to_csv("people.csv", index=False)
+    run_experiment(model="wide_deep", data="people.csv", train_steps=5, model_dir="first")
+    settings = {"model": "wide_deep", "data": "people.csv", "train_steps": 6, "warm_start": "first"}
+    settings["params"] = "optimizer=sgd,learning_rate=0.1"
+    expected = run_experiment(**settings, batch_size=64, model_dir="one").metrics["loss"]
+    flags = [*(f"--{name}={value}" for name, value in settings.items()), "--batch_size=32"]
+    mirrored = Trainer(*flags, "--strategy=mirrored", "--model_dir=two", "--json", prepare=two_cpus)
+    succeeds(cluster(*PEERS), *flags, IN_STEP, "--model_dir=run")
+    metrics = json.loads(mirrored.ends_with(0).splitlines()[-1])["metrics"]
+    assert [metrics["loss"], record()["metrics"]["loss"]] == pytest.approx([expected] * 2, abs=1e-5)
+
+
+def normalised(features, labels, mode):
+    layer = tf.keras.layers.BatchNormalization(momentum=0.5)
+    spec = regress(plane(layer(features["x"] + 5, training=mode == "train")), labels, mode)
+    return (
+        spec._replace(train_op=tf.group(spec.train_op, layer.updates)) if mode == "train" else spec
+    )
+
+
+def test_batch_normalisation_is_saved_and_an_early_stop_ends_every_task(cluster):
+    model = "--model=tests.trainer.test_clusters:normalised"
+    more = ("--train_steps=1e6", "--eval_every=20", "--early_stopping=1")
+    succeeds(cluster(*PEERS), *ENDLESS, model, IN_STEP, *more)
+    assert record()["stopped_early"]
+    assert tf.train.load_variable("run", "batch_normalization/moving_mean") == pytest.approx(
+        [5] * 3, abs=0.3
+    )
+
+
+def wait_for_a_checkpoint(group):
+    while not saved_steps("run"):
+        assert group.tasks[group.names[0]].process.is_alive(), group.output
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("names", "more", "victim", "blow"),
+    [
+        (SERVERS, (), "ps-0", signal.SIGKILL),
+        (SERVERS, (), "worker-0", signal.SIGKILL),
+        (SERVERS, (), "chief-0", signal.SIGKILL),
+        (SERVERS, (), "worker-0", signal.SIGTERM),
+        (PEERS, (IN_STEP,), "worker-1", signal.SIGKILL),
+    ],
+)
+def test_a_lost_task_ends_the_others_with_75_and_the_group_resumes(
+    cluster, names, more, victim, blow
+):
+    group = cluster(*names)
+    group.start(*ENDLESS, *LONG, *more)
+    wait_for_a_checkpoint(group)
+    os.kill(group.tasks[victim].process.pid, blow)
+    expected = dict.fromkeys(names, 75) | ({victim: -blow} if blow == signal.SIGKILL else {})
+    assert group.codes(seconds=45) == expected, group.output
+    step = record()["global_step"]
+    succeeds(group, *ENDLESS, f"--train_steps={step + 100}", *more)
+    assert f"Resuming from step {step:,}" in group.output
+    assert tf.train.load_variable("run", "global_step") == step + 100
+
+
+def test_a_task_that_is_restarted_alone_waits_for_the_others_to_follow(cluster):
+    group, flags = (
+        cluster(*PEERS),
+        (*ENDLESS, IN_STEP, "--train_steps=600", "--checkpoint_every=20"),
+    )
+    group.start(*flags)
+    wait_for_a_checkpoint(group)
+    group.tasks["worker-1"].wait(seconds=0)
+    group.start(*flags, only=["worker-1"])
+    assert group.tasks["worker-0"].wait(seconds=45) == 75, group.output
+    group.start(*flags, only=["worker-0"])
+    assert group.codes() == dict.fromkeys(PEERS, 0), group.output
+    assert record()["global_step"] == 600
+
+
+def stuck(mode, params):
+    def slowly(features, labels):
+        is_late = tf.numpy_function(
+            lambda: os.path.exists("late") and bool(time.sleep(1e4)), [], tf.bool
+        )
+        with tf.control_dependencies([is_late]):
+            return features, tf.identity(labels)
+
+    return points(mode, params).map(slowly)
+
+
+def test_a_group_that_lives_but_stands_still_exits_75(cluster):
+    group = cluster(*PEERS)
+    group.start(*ENDLESS, "--input=tests.trainer.test_clusters:stuck", IN_STEP, *LONG)
+    wait_for_a_checkpoint(group)
+    Path("late").touch()
+    assert group.codes(seconds=45) == dict.fromkeys(PEERS, 75), group.output
+    assert "has stood at step" in group.output
+
+
+OLD_SCRIPT = """
+import estimator_base; estimator_base.enable_estimator()
+import tensorflow as tf
+from tests.support import line, points
+
+strategy = tf.distribute.experimental.MultiWorkerMirroredStrategy()
+config = tf.estimator.RunConfig("old", train_distribute=strategy)
+estimator = tf.estimator.Estimator(line, config=config, params={"batch_size": 50})
+train = tf.estimator.TrainSpec(lambda params: points("train", params).repeat(), max_steps=60)
+tf.estimator.train_and_evaluate(estimator, train, tf.estimator.EvalSpec(points, start_delay_secs=0, throttle_secs=1))
+"""
+
+
+def test_an_old_script_joins_a_strategy_to_its_cluster(cluster):
+    group = cluster(*PEERS, "evaluator-0")
+    tasks = []
+    for name in group.names:
+        holder, tf_config = group.preparing(name).args
+        inside = ["nsenter", f"--target={holder}", "--user", "--net", "--preserve-credentials"]
+        env = process_environment() | {"TF_CONFIG": json.dumps(tf_config)}
+        tasks.append(
+            subprocess.Popen([*inside, "timeout", "90", sys.executable, "-c", OLD_SCRIPT], env=env)
+        )
+    assert [task.wait() for task in tasks] == [0, 0, 0]
+    assert tf.train.load_variable("old", "w") == pytest.approx([1, -2, 3], abs=0.05)
+    assert list(Path("old/eval").iterdir())
+
+
+def tf_config(kind="worker", index=0, **jobs):
+    cluster = {name: ["localhost:2222"] * count for name, count in jobs.items()}
+    return json.dumps({"cluster": cluster, "task": {"type": kind, "index": index}})
+
+
+@pytest.mark.parametrize(
+    ("given", "settings", "message"),
+    [
+        ("{", {}, "TF_CONFIG cannot be used"),
+        (tf_config(index=2, worker=2), {}, "has no worker 2"),
+        (tf_config(worker=2, ps=1), {"model_dir": None}, "needs --model_dir"),
+        (tf_config(worker=2), {}, "--strategy=multi_worker"),
+        (tf_config(worker=2, ps=1), {"strategy": "mirrored"}, "does not use"),
+    ],
+)
+def test_a_cluster_that_cannot_work_is_refused_before_any_server_starts(
+    monkeypatch, given, settings, message
+):
+    monkeypatch.setenv("TF_CONFIG", given)
+    with pytest.raises(ConfigError, match=message):
+        run_experiment(**{"model": "mnist_softmax", "model_dir": "run"} | settings)
+    assert not os.listdir()
+
+
+def test_a_cluster_of_one_is_no_cluster(monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", tf_config(worker=1))
+    assert Task.from_environment() is None
+
+
+def test_the_tfjob_example_runs(cluster):
+    (text,) = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/distributed.md").read_text(), re.DOTALL
+    )
+    specs = yaml.safe_load(text)["spec"]["tfReplicaSpecs"]
+    names = [f"{kind.lower()}-{n}" for kind, spec in specs.items() for n in range(spec["replicas"])]
+    (command,) = {
+        tuple(each["template"]["spec"]["containers"][0]["command"]) for each in specs.values()
+    }
+    os.mkdir("logs")
+    people().rename(columns={"label": "income"}).to_csv("logs/1.csv", index=False)
+    succeeds(cluster(*names), *(word.replace("/shared/", "") for word in command[1:]))
+    assert len(versions_in(Path("serving/census"))) == 1
