@@ -46,7 +46,11 @@ def init_run_config(config: Any, tf_config: dict[str, Any]) -> None:
     config._task_type, config._task_id = kind, index
     config._is_chief = (kind, index) == ("chief" if chiefs else "worker", 0)
     config._distribute_coordinator_mode = _MODE
-    if kind != _EVALUATOR:
+    if kind == _EVALUATOR:  # It does not train, and its strategy could not be copied.
+        if config._eval_distribute is config._train_distribute:
+            config._eval_distribute = None
+        config._train_distribute = None
+    else:
         config._cluster_spec = ClusterSpec({k: v for k, v in jobs.items() if k != _EVALUATOR})
         config._global_id_in_cluster = index + (chiefs if kind == "worker" else 0)
         config._num_worker_replicas = chiefs + len(jobs.get("worker", ()))

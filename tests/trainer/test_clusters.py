@@ -226,7 +226,8 @@ strategy = tf.distribute.experimental.MultiWorkerMirroredStrategy()
 config = tf.estimator.RunConfig("old", train_distribute=strategy)
 estimator = tf.estimator.Estimator(line, config=config, params={"batch_size": 50})
 train = tf.estimator.TrainSpec(lambda params: points("train", params).repeat(), max_steps=60)
-tf.estimator.train_and_evaluate(estimator, train, tf.estimator.EvalSpec(points, start_delay_secs=0, throttle_secs=1))
+test = tf.estimator.EvalSpec(points, start_delay_secs=0, throttle_secs=1)
+tf.estimator.train_and_evaluate(estimator, train, test)
 """
 
 

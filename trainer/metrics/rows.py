@@ -58,7 +58,7 @@ class Rows:
 
     @classmethod
     def of_feed(cls, feed: Feed, spec: Spec, most_batches: int | None) -> "Rows":
-        if feed.chunks and not most_batches:
+        if feed.chunks:  # All of them, since the first batches would be the oldest files alone.
             return cls((Batch(part.features, part.labels) for part in feed.chunks.parts), spec)
         return cls(_read(feed, most_batches or MOST_BATCHES_IN_A_PASS), spec)
 

@@ -79,6 +79,12 @@ class Scored:
     def metrics(self) -> dict[str, float]:
         return {name: self.value(name) for name in METRICS[self.task]}
 
+    def levelled(self) -> "Scored":
+        """Takes out the predictions' bias, up to one deviation of the label."""
+        deviation = self.constant("rmse")
+        bias = np.clip(self.mean(self.guess - self.truth), -deviation, deviation)
+        return dataclasses.replace(self, guess=self.guess - bias)
+
     def take(self, among: Mask) -> "Scored":
         columns = self.truth, self.guess, self.weight, self.chance, self.positive
         return Scored(self.task, *(column[among] for column in columns))

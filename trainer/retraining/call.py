@@ -6,17 +6,20 @@ from typing import Any
 from estimator_base.quiet import tensorflow_logging
 from export.versions import served_version
 from trainer.retraining import tracking
+from trainer.retraining.data_files import digest, size_in
 from trainer.retraining.job import Job, calling
 from trainer.retraining.outcome import HELD, REFUSED, UNCHANGED, Retrained
 from trainer.retraining.planning import data_seen, is_repeat, plan, source_files
 from trainer.retraining.settings import RetrainConfig
-from trainer.retraining.state import Attempt
+from trainer.retraining.state import Attempt, Promotion
 
 
 def call_job(config: RetrainConfig) -> Retrained:
     if config.mlflow:
         tracking.check_installed()
     with calling(config) as job:
+        for promotion in job.withdrawn():
+            promotion.is_forgiven |= config.after_rollback
         wanted = plan(config, job)
         job.save(data=data_seen(job, wanted))
         # Plugins that this process has made need not be in any file, so their code must be read.
@@ -41,7 +44,7 @@ def _attempt(config: RetrainConfig, job: Job, wanted: Attempt) -> None:
     plugins = Plugins.named_by(config)
     wanted.code = plugins.code_fingerprint()
     wanted.sources = source_files([origin.file for origin in plugins.origins()])
-    if _settled_as_repeat(job, wanted) or _settled_as_held(config, job, wanted):
+    if _settled_as_repeat(job, wanted) or _settled_as_held(job, wanted):
         return
     served = Served.by(job)
     attempt, experiment = Opener(config, job, plugins, served).open(wanted)
@@ -65,12 +68,10 @@ def _settled_as_repeat(job: Job, now: Attempt) -> bool:
     return True
 
 
-def _settled_as_held(config: RetrainConfig, job: Job, now: Attempt) -> bool:
+def _settled_as_held(job: Job, now: Attempt) -> bool:
     """The gate let the withdrawn model through, so it would let one like it through again."""
     for promotion in job.withdrawn():
-        promotion.is_forgiven |= config.after_rollback
-        has_its_causes = now.files is None or now.ingredients & set(promotion.causes)
-        if has_its_causes and not promotion.is_forgiven:
+        if not promotion.is_forgiven and _has_its_causes(now, promotion):
             reason = (
                 f"version {promotion.version} was rolled back, and files, settings or code that "
                 "were new in it are still in use; mend them, or run once with --after_rollback"
@@ -78,6 +79,15 @@ def _settled_as_held(config: RetrainConfig, job: Job, now: Attempt) -> bool:
             job.save(decision=HELD, reasons=[reason])
             return True
     return False
+
+
+def _has_its_causes(now: Attempt, promotion: Promotion) -> bool:
+    if now.files is None or now.ingredients & set(promotion.causes):
+        return True
+    # A file that has only been added to still holds the same rows.
+    still_there = promotion.new_files.keys() & now.files.keys()
+    known = ((file, *promotion.new_files[file]) for file in still_there)
+    return any(digest(file, size_in(stamp)) == content for file, stamp, content in known)
 
 
 def _outcome(job: Job) -> Retrained:

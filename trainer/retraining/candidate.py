@@ -13,6 +13,7 @@ from trainer.retraining import changes
 from trainer.retraining.data_files import check_untouched
 from trainer.retraining.gate.contest import Contest
 from trainer.retraining.gate.keepsakes import MOST_BYTES, MOST_ROWS, Keepsakes
+from trainer.retraining.gate.rules import CORRUPT_FILES
 from trainer.retraining.gate.served import Served
 from trainer.retraining.job import Job
 from trainer.retraining.outcome import REFUSED, Verdict
@@ -103,6 +104,9 @@ class Candidate:
             "scores": verdict.scores,
             "reasons": verdict.reasons,
         }
+        if CORRUPT_FILES in verdict.reasons:
+            files = self._attempt.files or {}
+            job.state.suspects += [files[each][1] for each in new_files(job, self._attempt)]
         if verdict.reasons:
             job.decide(REFUSED)
             return True
@@ -121,7 +125,7 @@ class Candidate:
 
     def _promotion(self, candidate: Staged, verdict: Verdict) -> Promotion:
         served, ingredients = self._served, self._attempt.ingredients
-        earlier = served.promotion.ingredients if served and served.promotion else ()
+        earlier = set(served.promotion.ingredients if served and served.promotion else ())
         return Promotion(
             run=self._attempt.run,
             fingerprints=candidate.manifest.fingerprints,
@@ -131,6 +135,9 @@ class Candidate:
             had_eval_data=bool(self._config.eval_data),
             ingredients=sorted(ingredients),
             causes=sorted(ingredients.difference(earlier)),
+            new_files={
+                f: each for f, each in (self._attempt.files or {}).items() if each[1] not in earlier
+            },
         )
 
     def _check_changes(self) -> None:
@@ -157,7 +164,7 @@ class Candidate:
             return None
         new = set(new_files(self._job, self._attempt))
         files, counts = zip(*feed.chunks.sources, strict=True)
-        return np.repeat([file in new for file in files], counts)[: len(rows)]
+        return np.repeat([file in new for file in files], counts)
 
     def _report_drift(self, rows: Rows, fresh: Mask | None) -> None:
         job, served = self._job, self._served

@@ -1,14 +1,14 @@
 """Chooses the whole files to train on, and tells cheaply whether they are as they were."""
 
 import contextlib
+import hashlib
+import math
 import os
 import re
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 
-from estimator_base.errors import ConfigError, TryAgainLater, listing
-from estimator_base.fingerprints import files_fingerprint
+from estimator_base.errors import ConfigError, DataError, TryAgainLater, listing
 from input_fns.paths import expand, list_files
 from trainer.retraining.window import UNFINISHED, batches_in, oldest_first
 
@@ -22,6 +22,7 @@ class Chooser:
     ) -> None:
         """`known` files were whole for an earlier call, and are not read again if untouched."""
         self._known, self._settle_seconds, self._notes = known, settle_seconds, notes
+        self._busy: list[str] = []
 
     def choose(self, patterns: Sequence[str], window: int | None) -> list[str]:
         """Returns the files and folders to read."""
@@ -40,10 +41,14 @@ class Chooser:
         while paths and (room := window - len(chosen) if window else len(paths)):
             paths, newest = paths[:-room], paths[-room:]
             chosen = self._whole(newest, may_divide=not window) + chosen
+        busy, self._busy = listing(self._busy, 3), []
+        if busy and not chosen:
+            raise TryAgainLater(f"Still being written: {busy}. Try again later, or remove that.")
         if patterns and not chosen:
-            raise TryAgainLater(
-                f"All of {listing(patterns)} is still being written. Try again later."
+            raise DataError(
+                f"There are no files in {listing(patterns)}. Check the job that writes them."
             )
+        self._notes += [f"Left out as still being written: {busy}."] if busy else []
         return chosen
 
     def describe(self, paths: Iterable[str]) -> Files:
@@ -56,18 +61,12 @@ class Chooser:
     def _whole(self, paths: list[str], *, may_divide: bool) -> list[str]:
         inside = {path: list(map(str, list_files([path]))) for path in paths}
         busy = self._being_written([file for files in inside.values() for file in files])
-        if rewritten := sorted(busy & self._known.keys()):
-            raise TryAgainLater(f"{listing(rewritten, 3)} is being written again. Try again later.")
-        if busy:
-            self._notes.append(f"Left out as still being written: {listing(sorted(busy), 3)}.")
-        whole = []
-        for path, files in inside.items():
-            if busy.isdisjoint(files):
-                whole.append(path)
-            elif may_divide and os.path.isdir(path):
-                batches = batches_in(path) or []
-                whole += [b for b in batches if busy.isdisjoint(map(str, list_files([b])))]
-        return whole
+        if not may_divide:  # A folder may be made before its files are.
+            paths = [path for path in paths if inside[path]]
+        elif len(paths) == 1 and os.path.isdir(paths[0]) and not batches_in(paths[0]):
+            busy = {file for file in busy if not re.search(UNFINISHED, file)}  # Readers skip them.
+        self._busy += sorted(busy)
+        return without(busy, paths, may_divide=may_divide)
 
     def _being_written(self, files: list[str]) -> set[str]:
         stamps = {file: stamp(file) for file in files}
@@ -80,6 +79,21 @@ class Chooser:
         return busy | {file for file in new if stamp(file) != stamps[file]}
 
 
+def without(files: set[str], paths: Sequence[str], *, may_divide: bool = True) -> list[str]:
+    """Drops each path that holds one of the files, or only that part of it which does."""
+    left = []
+    for path in paths:
+        if not files or files.isdisjoint(map(str, list_files([path]))):
+            left.append(path)
+        elif may_divide and os.path.isdir(path):
+            left += without(files, batches_in(path) or [], may_divide=False)
+    return left
+
+
+def size_in(stamp: str) -> int:
+    return int(stamp.partition(":")[0])
+
+
 def stamp(file: str) -> str:
     """Changes with any write, even one that then sets the file's time back."""
     try:
@@ -89,8 +103,13 @@ def stamp(file: str) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def digest(file: str) -> str:
-    return files_fingerprint([Path(file)])[:20] if os.path.exists(file) else "gone"
+def digest(file: str, size: float = math.inf) -> str:
+    """Hashes a file, or its first `size` bytes."""
+    found = hashlib.sha256()
+    with contextlib.suppress(FileNotFoundError), open(file, "rb") as stream:
+        while block := stream.read(int(min(2**20, size - stream.tell()))):
+            found.update(block)
+    return found.hexdigest()[:20]
 
 
 def check_untouched(files: Files | None) -> None:

@@ -92,7 +92,8 @@ class Job:
             remove_abandoned_staging(self.export_dir)
         origins = [origin_of(version) for version in versions_in(self.export_dir)]
         withdrawn = self.withdrawn()
-        for promotion in list(self.state.promotions):
+        # The latest are kept even if their versions are not there, as on a volume that is away.
+        for promotion in self.state.promotions[:-keep_versions]:
             if promotion.version not in origins and promotion not in withdrawn:
                 self._forget(promotion)
         needed = [each.run for each in self.state.promotions if [each.version] == origins[-1:]]

@@ -1,18 +1,18 @@
 """What a call is asked to train on, and whether that is news. None of it needs TensorFlow."""
 
-import dataclasses
 import json
 import os
 import sys
+from collections.abc import Collection
 from typing import Any
 
-from estimator_base.errors import DataError
+from estimator_base.errors import DataError, listing
 from estimator_base.fingerprints import fingerprint
 from estimator_base.plugins.user_code import is_users_file
 from trainer.config import given_settings
-from trainer.retraining.data_files import Chooser, digest
+from trainer.retraining.data_files import Chooser, Files, digest, size_in, without
 from trainer.retraining.job import Job
-from trainer.retraining.settings import RetrainConfig
+from trainer.retraining.settings import NONE, RetrainConfig
 from trainer.retraining.state import Attempt
 from trainer.runs.record import recordable
 
@@ -37,6 +37,7 @@ def plan(config: RetrainConfig, job: Job) -> Attempt:
         try:
             paths = [chooser.choose(paths[0], config.window), chooser.choose(paths[1], None)]
             files = chooser.describe([*paths[0], *paths[1]]) or None
+            paths[0] = _without_suspects(config, job, paths[0], files or {})
         except DataError:  # The input may take something other than paths, and will say if not.
             if config.window:
                 raise
@@ -45,6 +46,7 @@ def plan(config: RetrainConfig, job: Job) -> Attempt:
         for name, value in given_settings(config).items()
         if name not in _OF_NO_EFFECT
     }
+    settings["export_dir"] = os.path.relpath(job.export_dir, job.folder)
     settings["has_eval_data"] = bool(given[1])
     return Attempt(
         settings=fingerprint([json.dumps(recordable(settings), sort_keys=True)])[:20],
@@ -54,6 +56,16 @@ def plan(config: RetrainConfig, job: Job) -> Attempt:
         served=job.served_number,
         is_tracked=config.mlflow,
     )
+
+
+def _without_suspects(config: RetrainConfig, job: Job, paths: list[str], files: Files) -> list[str]:
+    """Trained on, they would hide among the good files from the next day on."""
+    suspects = {f: content for f, (_, content) in files.items() if content in job.state.suspects}
+    job.state.suspects = [] if config.gate == NONE else sorted(suspects.values())
+    if not (job.state.suspects and (others := without(set(suspects), paths))):
+        return paths
+    job.notes.append(f"Left out, as the gate found its labels corrupt: {listing(suspects, 3)}.")
+    return others
 
 
 def is_made_the_same_way(earlier: Attempt, now: Attempt) -> bool:
@@ -73,11 +85,13 @@ def is_repeat(job: Job, now: Attempt) -> bool:
         return False  # The export folder has been emptied.
     if now.rows:
         return now.rows == last.rows
-    return (
-        now.files is not None
-        and now.digests == last.digests
-        and len(now.eval_data) == len(last.eval_data)
-    )
+    is_same_split = now.eval_data == last.eval_data
+    return now.files is not None and is_same_split and _contents(now.files) == _contents(last.files)
+
+
+def _contents(files: Files | None, leaving_out: Collection[str] = ()) -> dict[str, str]:
+    """With their paths, since a folder's name may be a label."""
+    return {f: content for f, (_, content) in (files or {}).items() if content not in leaving_out}
 
 
 def to_resume(job: Job, now: Attempt) -> Attempt | None:
@@ -97,7 +111,7 @@ def to_resume(job: Job, now: Attempt) -> Attempt | None:
         files = Chooser(pending.files, 0, []).describe([*pending.data, *pending.eval_data])
     except DataError:
         return None
-    return pending if dataclasses.replace(pending, files=files).digests == pending.digests else None
+    return pending if _contents(files) == _contents(pending.files, job.state.suspects) else None
 
 
 def new_files(job: Job, now: Attempt) -> list[str]:
@@ -112,7 +126,7 @@ def data_seen(job: Job, now: Attempt) -> dict[str, Any]:
     stamps = (stamp for stamp, _ in now.files.values())
     return {
         "files": len(now.files),
-        "bytes": sum(int(stamp.partition(":")[0]) for stamp in stamps),
+        "bytes": sum(map(size_in, stamps)),
         "fingerprint": fingerprint(now.digests or ()),
         "range": [*now.data[:1], *now.data[1:][-1:]],
         "new": new_files(job, now)[-_FILES_NAMED_IN_HISTORY:],

@@ -57,6 +57,8 @@ class Promotion:
     ingredients: list[str]
     # Those of the ingredients that the version before it did not have.
     causes: list[str]
+    # The files among those, each with its stamp and hash.
+    new_files: dict[str, list[str]]
     # Whether the user has let the job go on, after this version was rolled back.
     is_forgiven: bool = False
 
@@ -75,6 +77,8 @@ class State:
     promotions: list[Promotion] = dataclasses.field(default_factory=list)
     # The history entries of runs that are still to be logged to MLflow.
     untracked: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    # The hashes of files that the gate found corrupt.
+    suspects: list[str] = dataclasses.field(default_factory=list)
     # The columns that hold rows out.
     split_by: list[str] = dataclasses.field(default_factory=list)
 

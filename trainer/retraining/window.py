@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from input_fns.paths import list_files
 
 # What programs add to the name of a file until it is whole.
 UNFINISHED = r"\.(tmp|part|partial|crdownload|inprogress|_COPYING_)$"
+_NO_DATA = rf"\.(md|txt|log|crc|md5|sha\d+)$|{UNFINISHED}"
 _YEAR = r"(?:19|20)\d\d"
 _DATE = rf"(?<!\d)({_YEAR})[-_./]?(0[1-9]|1[0-2])[-_./]?([0-3]\d)"
 _YEAR_LAST = rf"(?<!\d)\d\d?[-_.]\d\d?[-_.]{_YEAR}(?!\d)"
@@ -23,12 +23,23 @@ def batches_in(folder: str) -> list[str] | None:
     children = sorted(c for c in Path(folder).iterdir() if not c.name.startswith((".", "_")))
     if folders := [child for child in children if child.is_dir()]:
         is_dated = all(re.search(_YEAR, each.name) for each in folders)
-        return list(map(str, folders)) if is_dated else None
-    whole = (child for child in children if not re.search(UNFINISHED, child.name))
-    kinds = {child: Path(child.name.lower().removesuffix(".gz")).suffix for child in whole}
-    data = Counter(kind for kind in kinds.values() if kind not in (".md", ".txt"))
-    commonest = (data or Counter(kinds.values())).most_common(1)
-    return [str(child) for child, kind in kinds.items() if kind == commonest[0][0]]
+        return [day for each in folders for day in _days_in(each, folder)] if is_dated else None
+    data = [child for child in children if not re.search(_NO_DATA, child.name)]
+    return list(map(str, data or children))
+
+
+def _days_in(folder: Path, top: str) -> list[str]:
+    """Goes down from a year or a month, as in 2024/01/31 or year=2024/month=1/day=31."""
+    numbers = re.findall(r"\d+", os.path.relpath(folder, top))
+    inner = sorted(child for child in folder.glob("[!._]*") if re.search(r"\d", child.name))
+    if (
+        len(numbers) >= 3
+        or len("".join(numbers)) >= 8
+        or not all(map(Path.is_dir, inner))
+        or not inner
+    ):
+        return [str(folder)]
+    return [day for each in inner for day in _days_in(each, top)]
 
 
 def oldest_first(paths: Sequence[str]) -> list[str]:
@@ -36,7 +47,7 @@ def oldest_first(paths: Sequence[str]) -> list[str]:
     start = len(os.path.commonpath(paths)) if len(paths) > 1 else 0
     names = {path: re.sub(UNFINISHED, "", path[start:]) for path in paths}
     dates = {path: re.findall(_DATE, name) for path, name in names.items()}
-    if not any(re.search(_YEAR_LAST, name) for name in names.values()):
+    if not any(re.search(_YEAR_LAST, re.sub(_DATE, "", name)) for name in names.values()):
         if all(dates.values()):
             return sorted(paths, key=lambda path: (dates[path][0], _numbers(names[path])))
         if len({re.sub(r"\d+", "0", name) for name in names.values()}) == 1:

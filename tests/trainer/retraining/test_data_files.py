@@ -36,6 +36,17 @@ def choose(pattern, window=None, known=None, settle=0, notes=None):
         ),
         (["d/2023/12/31/p.csv", "d/2024/01/01/p.csv"], "d/*/*/*", ["d/2024/01/01"]),
         (["d/1.csv", "d/2.csv", "d/README.md"], "d", ["d/2.csv"]),
+        (
+            ["d/2024-01-01.csv", "d/2024-01-02.csv", "d/2024-01-03.parquet"],
+            "d",
+            ["d/2024-01-03.parquet"],
+        ),
+        (["d/2024/12/30/p.csv", "d/2024/12/31/p1.csv"], "d", ["d/2024/12/31"]),
+        (
+            ["d/2024-01-01_2024-01-07", "d/2024-02-01_2024-02-07"],
+            "d/*",
+            ["d/2024-02-01_2024-02-07"],
+        ),
         # These names say nothing sure, so the files' times decide.
         (["d/01-02-2024.csv", "d/31-01-2024.csv"], "d/*", ["d/01-02-2024.csv"]),
         (["d/april.csv", "d/march.csv"], "d/*", ["d/april.csv"]),
@@ -52,6 +63,13 @@ def test_classes_of_images_are_no_window():
         choose("d", window=1)
 
 
+def test_neither_an_empty_folder_nor_an_old_fragment_holds_a_job_up():
+    make("d/2024-01-01/p.csv", "images/cats/1.png", "images/cats/2.png.part")
+    os.mkdir("d/2024-01-02")
+    assert choose("d", window=1) == ["d/2024-01-01"]
+    assert choose("images") == ["images"]
+
+
 def test_a_file_that_a_paused_writer_holds_open_is_left_out():
     make("d/1.csv", "d/2.csv", "d/3.csv.part")
     code = "file = open('d/2.csv', 'a'); print(flush=True); input()"
@@ -59,7 +77,7 @@ def test_a_file_that_a_paused_writer_holds_open_is_left_out():
     with subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1) as writer:
         writer.stdout.readline()
         assert choose("d/*", notes=notes) == choose("d") == choose("d/*", window=1) == ["d/1.csv"]
-        with pytest.raises(TryAgainLater, match="still being written"):
+        with pytest.raises(TryAgainLater, match=r"Still being written: .*2.csv"):
             choose("d/2.csv")
         writer.communicate(b"\n")
     assert "2.csv" in notes[0]

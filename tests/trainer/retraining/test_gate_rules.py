@@ -10,7 +10,7 @@ from trainer.metrics.goal import Goal
 from trainer.metrics.rows import Batch, Rows
 from trainer.metrics.scorer import BINARY, Scored
 from trainer.retraining.gate.marks import Marks
-from trainer.retraining.gate.rules import Gate
+from trainer.retraining.gate.rules import COLLAPSED, Gate
 
 SPEC = Spec({"x": Feature("float64", [2])}, Feature("int64", classes=2))
 TRIES = 40
@@ -68,7 +68,7 @@ def test_honest_drift_gets_through():
 
 def test_a_label_that_now_means_something_else_is_refused():
     verdict = judge(model(0, 1), model(1, 0), day(0, (0, 3)), kept=day(99))
-    assert verdict.reasons == ["it collapses on the rows kept from the served version's promotion"]
+    assert verdict.reasons == [COLLAPSED]
 
 
 def test_a_duller_model_does_not_get_through_on_half_corrupt_labels():

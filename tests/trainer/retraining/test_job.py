@@ -62,6 +62,66 @@ def test_honest_drift_is_promoted_and_reported():
     assert json.loads(Path(outcome.run_dir, "run.json").read_text())["settings"]["warm_start"]
 
 
+def amounts(seed, shift=0):
+    table = sales(seed)
+    noise = np.random.default_rng(seed + 50).normal(scale=0.7, size=len(table))
+    return table.assign(label=1.4 * table.a + noise + shift)
+
+
+def test_a_file_of_zeros_is_refused_and_then_left_out():
+    for day in (1, 2, 3):
+        deliver(day, amounts(day))
+    settings = {"model": "linear_regression", "data": "logs", **LENIENT}
+    call(**settings)
+    deliver(4, amounts(4).assign(label=0.0))
+    assert call(**settings).decision == "refused"
+    assert call(**settings).decision == "unchanged"
+    deliver(5, amounts(5))
+    outcome = call(**settings)
+    assert (outcome.decision, "day-4.csv" in outcome.notes[0]) == ("promoted", True)
+    assert outcome.scores["candidate_on_kept_rows"] < 0.8
+
+
+def test_a_level_may_drift_but_not_leap():
+    decisions = []
+    for day, shift in enumerate([0, 1.6, 8]):
+        deliver(day, amounts(day, shift))
+        decisions.append(call(model="linear_regression", window=1, train_steps=600).decision)
+    assert decisions == ["promoted", "promoted", "refused"]
+
+
+def test_a_call_with_the_wrong_export_folder_costs_no_protection():
+    deliver(1, sales(1))
+    call(window=1)
+    assert call(window=1, export_dir="servign").decision == "promoted"
+    deliver(2, sales(2, rule=lambda a, b: -3 * a))
+    assert call(window=1).decision == "refused"
+
+
+def test_a_file_that_moves_to_the_other_side_is_news():
+    deliver(1, sales(1))
+    os.mkdir("tests")
+    for day in (2, 3):
+        deliver(day, sales(day)).rename(f"tests/{day}.csv")
+    settings = {"data": "logs", "eval_data": "tests", "settle_seconds": 0, **LENIENT}
+    call(**settings)
+    os.rename("tests/2.csv", "logs/day-2.csv")
+    assert call(**settings).decision == "promoted"
+
+
+def test_a_file_that_only_grows_stays_held_until_the_job_is_let_go():
+    for rows in (1000, 1500):
+        deliver(1, sales(1, rows=2000)[:rows])
+        call(**LENIENT)
+    rollback(export_dir="serving")
+    deliver(1, sales(1, rows=2000)[:1505])
+    assert call(**LENIENT).decision == "held"
+    deliver(1, sales(1, rows=2000)[:1500])
+    assert call(after_rollback=True, **LENIENT).decision == "unchanged"
+    deliver(1, sales(1, rows=2000))
+    assert call(**LENIENT).decision == "promoted"
+
+
 def test_a_run_from_the_served_weights_is_shorter_unless_the_settings_have_changed():
     steps = []
     for day, more in enumerate([{}, {}, {"seed": 1}]):

@@ -109,11 +109,12 @@ def test_thirty_days(real_data, window):
             new = [each for each in versions() if [each] > before]
             assert len(new) == (entry["decision"] == "promoted")
             assert read_manifest(versions()[-1]).metrics["auc"] > 0.85
-            if day in (SHUFFLED, COLUMN_MISSING, EMPTY_FILE):
+            if day in (COLUMN_MISSING, EMPTY_FILE):
                 file.unlink()  # As whoever reads the job's mail would.
             assert len(versions()) == len(os.listdir("serving")) <= 3
             assert len(os.listdir("job/runs")) <= 3
             assert len(os.listdir("job/promotions")) <= 3
+    assert window or "corrupt" in notes[SHUFFLED + 1]
     assert "New in workclass: 'Gig'" in notes[NEW_CATEGORY]
     assert [each["resumed"] for each in history() if each.get("run") == 4] == [False, True]
     assert len(loaded) == list(decisions.values()).count("promoted") >= 5

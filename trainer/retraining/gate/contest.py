@@ -80,7 +80,9 @@ class Contest:
         if not self._task or self._goal.metric not in self._of_export:
             return None
         predictor = stack.enter_context(load_predictor(candidate.folder))
-        marks = functools.cache(by_export(predictor, self._rows.spec, self._task, self._goal))
+        marks = functools.cache(
+            by_export(predictor, self._rows.spec, self._task, self._goal.metric)
+        )
         evaluated = candidate.manifest.metrics.get(self._goal.metric)
         if evaluated is None:
             return marks
@@ -91,7 +93,7 @@ class Contest:
         predictor = stack.enter_context(load_predictor(served.version))
         if not (task := task_of(predictor.signature(), self._rows)):
             raise _not_comparable(f"The outputs of {served.version} are for another task.")
-        return by_export(predictor, served.spec or self._rows.spec, task, self._goal)
+        return by_export(predictor, served.spec or self._rows.spec, task, self._goal.metric)
 
     def _served_by_own_metric(self, served: Served, stack: contextlib.ExitStack) -> Contestant:
         graph, metric = served.keepsakes and served.keepsakes.graph(), self._goal.metric

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 
 from estimator_base.errors import ConfigError
 from estimator_base.files import flush_to_disk
@@ -48,9 +49,10 @@ class Keepsakes:
             ) from error
 
     def graph(self) -> EvaluationGraph | None:
-        if not self._graph.exists():
+        try:
+            return EvaluationGraph(MetaGraphDef.FromString(self._graph.read_bytes()))
+        except (FileNotFoundError, DecodeError):
             return None
-        return EvaluationGraph(MetaGraphDef.FromString(self._graph.read_bytes()))
 
     @property
     def _rows(self) -> Path:

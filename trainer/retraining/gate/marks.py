@@ -12,7 +12,7 @@ from export.predictor import Predictor
 from input_fns import Spec
 from trainer.metrics.goal import Goal
 from trainer.metrics.rows import Batch, Mask, Rows, thinned
-from trainer.metrics.scorer import score
+from trainer.metrics.scorer import NUMBER, score
 
 _CONSTANTS_TO_TRY = 16
 _ROWS_TO_CHOOSE_A_CONSTANT = 2000
@@ -22,15 +22,22 @@ class Marks(NamedTuple):
     value: Callable[[Mask], float]
     # What a constant prediction scores.
     constant: Callable[[Mask], float]
+    # For a number: the score once a drift in its level is allowed for.
+    levelled: Callable[[Mask], float] | None = None
 
 
 Contestant: TypeAlias = Callable[[Rows], Marks]
 
 
-def by_export(predictor: Predictor, spec: Spec, task: str, goal: Goal) -> Contestant:
+def by_export(predictor: Predictor, spec: Spec, task: str, metric: str) -> Contestant:
     def marks(rows: Rows) -> Marks:
         scored = score(predictor, spec, rows, task)
-        return Marks(*(functools.partial(f, goal.metric) for f in (scored.value, scored.constant)))
+        ways = [
+            scored.value,
+            scored.constant,
+            *([scored.levelled().value] if task == NUMBER else []),
+        ]
+        return Marks(*(functools.partial(way, metric) for way in ways))
 
     return marks
 

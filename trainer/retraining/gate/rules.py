@@ -23,6 +23,12 @@ _KEPT_LEAD, _FRESH_LEAD = 0.25, 0.5
 # Rounding is no drop.
 _SAME = 1e-6
 
+CORRUPT_FILES = "it collapses on the rows of the new files, which later calls will leave out"
+COLLAPSED = (
+    "it collapses on the rows kept from the served version's promotion (if the new data is right, "
+    "run once with --gate=none)"
+)
+
 
 class Estimate(NamedTuple):
     value: float
@@ -92,10 +98,14 @@ class Gate:
         lead, usual = self._lead(candidate, fresh), self._lead(candidate, ~fresh)
         fall = Estimate(usual.value - lead.value, math.hypot(usual.error, lead.error))
         has_collapsed = lead.value < _FRESH_LEAD * usual.value and fall.is_clearly_above(0)
-        if has_collapsed and not (
-            served and self._gain(candidate.value, served.value, fresh).is_clearly_above(0)
-        ):
-            yield "it collapses on the rows of the new files, whose labels may be corrupt"
+        # Drift is excused, but not a model that merely bends towards labels which are all 0.
+        is_learning = (
+            lead.is_clearly_above(0)
+            and served
+            and self._gain(candidate.value, served.value, fresh).is_clearly_above(0)
+        )
+        if has_collapsed and not is_learning:
+            yield CORRUPT_FILES
 
     def _on_kept_rows(
         self,
@@ -108,8 +118,9 @@ class Gate:
         """Drift may cost something on the old rows, but then it shows as a gain on the new."""
         now, before, constant = candidate.value(every), served.value(every), served.constant(every)
         scores |= {"candidate_on_kept_rows": now, "served_on_kept_rows": before}
-        if not self.goal.gain(now, constant) >= _KEPT_LEAD * self.goal.gain(before, constant):
-            yield "it collapses on the rows kept from the served version's promotion"
+        at_best = candidate.levelled(every) if has_learnt and candidate.levelled else now
+        if not self.goal.gain(at_best, constant) >= _KEPT_LEAD * self.goal.gain(before, constant):
+            yield COLLAPSED
         elif not has_learnt and self._gain(served.value, candidate.value, every).is_clearly_above(
             self.tolerance
         ):

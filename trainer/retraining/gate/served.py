@@ -5,6 +5,7 @@ import functools
 from pathlib import Path
 from typing import Any, Self
 
+from estimator_base.errors import ExportError
 from export.graphs.saved_model_file import read_saved_model, tagged_graph
 from export.graphs.signatures import Signature, signatures_of
 from export.manifest import Manifest, read_manifest
@@ -32,6 +33,10 @@ class Served:
         version = served_version(job.export_dir)
         if not version:
             return None
+        if not any(version.glob("saved_model.pb*")):
+            raise ExportError(
+                f"The highest version, {version}, holds no model. Remove that folder."
+            )
         return cls(job, version, read_manifest(version), job.promotion_of(version))
 
     @property
