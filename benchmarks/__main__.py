@@ -7,7 +7,7 @@ from pathlib import Path
 from estimator_base import enable_estimator
 from estimator_base.quiet import tensorflow_logging
 
-BENCHMARKS = ["steps", "tables", "scale", "predictions", "retraining"]
+BENCHMARKS = ["steps", "tables", "scale", "predictions", "retraining", "serving"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; all by default")

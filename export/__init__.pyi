@@ -8,4 +8,5 @@ from .reuse.scopes import save_scope as save_scope
 from .verbs.checking import check as check
 from .verbs.converting import convert as convert
 from .verbs.predicting import predict as predict
+from .verbs.serving import serve as serve
 from .verbs.showing import show as show

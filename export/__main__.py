@@ -1,12 +1,12 @@
 import sys
 
 from estimator_base.cli.verbs import Program
-from export import check, convert, predict, show
+from export import check, convert, predict, serve, show
 
 main = Program(
     "python -m export",
-    "Inspects, calls and makes SavedModels.",
-    {"show": show, "check": check, "predict": predict, "convert": convert},
+    "Inspects, calls, makes and serves SavedModels.",
+    {"show": show, "check": check, "predict": predict, "convert": convert, "serve": serve},
 ).main
 
 if __name__ == "__main__":

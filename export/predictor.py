@@ -1,5 +1,7 @@
 """Calls a SavedModel from Python."""
 
+import dataclasses
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -33,6 +35,12 @@ class Predictor:
         self.signatures = dict(signatures or source.signatures)
         self._source, self._session = source, source.open_session(set_up)
         self._calls: dict[tuple[Any, ...], _Call] = {}
+
+    @classmethod
+    def taking_any_shape(cls, source: Source) -> Self:
+        """Feeds arrays as they are, as TensorFlow Serving does."""
+        shapeless = functools.partial(dataclasses.replace, shape=None)
+        return cls(source, {name: each.map(shapeless) for name, each in source.signatures.items()})
 
     def __call__(
         self,

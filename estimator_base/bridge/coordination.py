@@ -58,7 +58,7 @@ def init_run_config(config: Any, tf_config: dict[str, Any]) -> None:
 
 
 def should_run_distribute_coordinator(config: Any) -> bool:
-    return bool(config._distribute_coordinator_mode)
+    return bool(getattr(config, "_distribute_coordinator_mode", None))
 
 
 def train_and_evaluate(estimator: Any, train_spec: Any, eval_spec: Any, executor: type) -> None:

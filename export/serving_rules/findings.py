@@ -13,8 +13,9 @@ from export.graphs.saved_model_file import SERVE, read_saved_model
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, signatures_of
 from export.predictor import Predictor
 from export.serving_rules.methods import method_problem
-from export.serving_rules.rest_requests import BadRequest, parse_request
-from export.serving_rules.warm_up import WARM_UP_FILE, read_warm_up
+from export.serving_rules.refusals import BadRequest, fix_for_values
+from export.serving_rules.rest_requests import ROWS, check_has_rows, parse_request, shape_problems
+from export.serving_rules.warm_up import WARM_UP_FILE, warm_up
 from export.sources.source import Source
 
 _CONVERT = "python -m export convert"
@@ -48,7 +49,7 @@ def find_all(folder: Path, request: bytes | None) -> Iterator[Finding]:
                 f"Use `{_CONVERT}`, or start Serving with --saved_model_tags.",
             )
         source = Source.of_saved_model(folder, SERVE if SERVE in tag_sets else tag_sets[0])
-        yield from _in_the_graph(source)
+        yield from in_the_graph(source)
         with Predictor(source) as predictor:
             yield from _in_the_warm_up(predictor, folder)
             if request is not None:
@@ -58,7 +59,7 @@ def find_all(folder: Path, request: bytes | None) -> Iterator[Finding]:
         yield Finding("load", f"{problem}.", fix)
 
 
-def _in_the_graph(source: Source) -> Iterator[Finding]:
+def in_the_graph(source: Source) -> Iterator[Finding]:
     graph_def, nodes = source.graph.graph_def, by_name(source.graph.graph_def)
     if python_ops := sorted(each for each in op_types(graph_def, nodes) if "PyFunc" in each):
         yield Finding(
@@ -195,8 +196,7 @@ def _in_the_signature(
 
 def _in_the_warm_up(predictor: Predictor, folder: Path) -> Iterator[Finding]:
     try:
-        for name, inputs in read_warm_up(folder) if (folder / WARM_UP_FILE).exists() else ():
-            predictor(inputs, name)
+        warm_up(predictor, folder)
     except ExportError as error:
         yield Finding(
             "warm_up",
@@ -208,21 +208,12 @@ def _in_the_warm_up(predictor: Predictor, folder: Path) -> Iterator[Finding]:
 def _in_the_request(predictor: Predictor, source: Source, body: bytes) -> Iterator[Finding]:
     try:
         name, form, inputs = parse_request(body, source.signatures)
+        if problems := list(shape_problems(inputs, source.signatures[name])):
+            raise BadRequest(*problems)
         outputs = predictor(inputs, name)
+        if form == ROWS:
+            check_has_rows(outputs)
     except BadRequest as error:
         yield from (Finding("request", *problem) for problem in error.problems)
     except ExportError as error:
-        fix = (
-            "In 'examples', write 1.0 for a float and 1 for an int64."
-            if b'"examples"' in body
-            else "Send values that the model takes."
-        )
-        yield Finding("request", str(error), fix)
-    else:
-        sizes = {values.shape[:1] for values in outputs.values()}
-        if form == "instances" and (len(sizes) > 1 or () in sizes):
-            yield Finding(
-                "request",
-                "Not every output has one item for each row, which the row form needs.",
-                "Send 'inputs' rather than 'instances'.",
-            )
+        yield Finding("request", str(error), fix_for_values(inputs))

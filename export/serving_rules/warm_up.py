@@ -13,6 +13,7 @@ from estimator_base.errors import ExportError
 from export.feeds import feed_converter
 from export.graphs.signatures import DEFAULT_SIGNATURE
 from export.predictor import Predictor
+from export.serving_rules.protos import read_examples
 
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 MOST_REQUESTS = 1000
@@ -45,8 +46,14 @@ def write_warm_up(
                 writer.write(record)
 
 
+def warm_up(predictor: Predictor, folder: Path) -> None:
+    """Raises ExportError where Serving would fail the load."""
+    for name, inputs in read_warm_up(folder) if (folder / WARM_UP_FILE).exists() else ():
+        predictor(dict(sorted(inputs.items())), name)
+
+
 def read_warm_up(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yields each request's signature and inputs, or raises ExportError as Serving would fail."""
+    """Yields each request's signature and inputs."""
     try:
         records = list(
             itertools.islice(
@@ -67,8 +74,5 @@ def read_warm_up(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             if kind == "predict_log":
                 inputs = {key: tf.make_ndarray(tensor) for key, tensor in request.inputs.items()}
             else:
-                with_context = request.input.example_list_with_context
-                context = with_context.context.SerializeToString()
-                examples = [*request.input.example_list.examples, *with_context.examples]
-                inputs = {"inputs": [context + each.SerializeToString() for each in examples]}
+                inputs = {"inputs": read_examples(request.input)}
             yield request.model_spec.signature_name or DEFAULT_SIGNATURE, inputs

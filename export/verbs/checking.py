@@ -53,7 +53,7 @@ def check(settings: CheckSettings) -> Verdict:
     folder = find_saved_model(settings.path)
     with tensorflow_logging(settings.verbosity):
         from export.serving_rules.findings import find_all
-        from export.serving_rules.rest_requests import LARGEST_REQUEST
+        from export.serving_rules.refusals import LARGEST_REQUEST
 
         request = None
         if settings.request:

@@ -1,0 +1,1 @@
+"""A local server with the REST and gRPC APIs of TensorFlow Serving."""

@@ -1,0 +1,111 @@
+"""The REST API's URLs, limits and status codes."""
+
+import re
+import time
+import zlib
+from collections.abc import Collection
+from typing import Any
+from urllib.parse import unquote
+
+import orjson
+from google.protobuf.json_format import MessageToDict
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from export.server.model import Model
+from export.server.rest_replies import reply_to
+from export.server.servable import Servable
+from export.serving_rules.refusals import LARGEST_REQUEST, BadRequest, too_large
+
+_VERSION = r"(?:/versions/(?P<version>\d{1,18})|/labels/(?P<label>[^/:]+))?"
+_URLS = {
+    "POST": re.compile(
+        rf"(?i:/v1/models)/(?P<name>[^/:]+){_VERSION}:(?P<verb>classify|regress|predict)"
+    ),
+    "GET": re.compile(rf"(?i:/v1/models)(?:/(?P<name>[^/:]+))?{_VERSION}(?P<verb>/metadata)?"),
+}
+_HTTP_CODES = {
+    **dict.fromkeys(["INVALID_ARGUMENT", "FAILED_PRECONDITION", "OUT_OF_RANGE"], 400),
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "RESOURCE_EXHAUSTED": 413,
+    "UNIMPLEMENTED": 501,
+}
+# Handing a call to a thread takes longer than so small and quick a one does.
+_SMALL_BYTES, _QUICK_SECONDS = 2**14, 0.002
+
+
+class RestApi:
+    """An ASGI application."""
+
+    def __init__(self, model: Model, hosts: Collection[str] | None) -> None:
+        """`hosts` keeps out a web page whose own name has been pointed at this machine."""
+        self._model, self._hosts = model, hosts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            code, content = 200, await self._answer(Request(scope, receive))
+        except BadRequest as error:
+            code, content = _HTTP_CODES.get(error.status, 500), orjson.dumps({"error": str(error)})
+        except ClientDisconnect:
+            return
+        await Response(content, code, media_type="application/json")(scope, receive, send)
+
+    async def _answer(self, request: Request) -> bytes:
+        host = re.sub(r":\d+$", "", request.headers.get("host", "localhost")).lower()
+        if self._hosts and host not in self._hosts:
+            cause = f"This server answers to localhost, not to {host:.80}."
+            raise BadRequest((cause, "Start it with --host=0.0.0.0."), status="PERMISSION_DENIED")
+        path = request.scope["raw_path"].decode("latin-1")
+        if not (url := request.method in _URLS and _URLS[request.method].fullmatch(path)):
+            model = f"/v1/models/{self._model.name}"
+            fix = f"POST to {model}:predict, or GET {model}."
+            status = "INVALID_ARGUMENT" if path.lower().startswith("/v1/") else "NOT_FOUND"
+            raise BadRequest(
+                (f"Malformed request: {request.method} {path:.200}.", fix), status=status
+            )
+        name, version = unquote(url["name"] or ""), int(url["version"]) if url["version"] else None
+        if not url["verb"]:
+            return orjson.dumps(_as_json(self._model.status(name, version)))
+        body = await _body(request)
+        served = self._model.find(name, version, url["label"])
+        if request.method == "GET":
+            spec = {"name": name, "signature_name": "", "version": str(served.number)}
+            signatures = _as_json(self._model.signature_map(served))
+            return orjson.dumps({"model_spec": spec, "metadata": {"signature_def": signatures}})
+        if len(body) < _SMALL_BYTES and served.seconds_a_call < _QUICK_SECONDS:
+            return _timed_reply(url["verb"], body, served)
+        return await run_in_threadpool(_timed_reply, url["verb"], body, served)
+
+
+def _timed_reply(verb: str, body: bytes, served: Servable) -> bytes:
+    start = time.perf_counter()
+    reply = reply_to(verb, body, served)
+    served.seconds_a_call = time.perf_counter() - start
+    return reply
+
+
+async def _body(request: Request) -> bytes:
+    if int(request.headers.get("content-length", 0)) > LARGEST_REQUEST:
+        raise too_large()
+    parts, size = [], 0
+    async for part in request.stream():
+        parts.append(part)
+        if (size := size + len(part)) > LARGEST_REQUEST:
+            raise too_large()
+    if request.headers.get("content-encoding") != "gzip":
+        return b"".join(parts)
+    try:
+        return zlib.decompressobj(wbits=31).decompress(b"".join(parts), LARGEST_REQUEST + 1)
+    except zlib.error:
+        raise BadRequest(("The body is not gzip, as its header says.", "Mend either.")) from None
+
+
+def _as_json(message: Any) -> dict[str, Any]:
+    return dict(
+        MessageToDict(
+            message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+        )
+    )

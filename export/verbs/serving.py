@@ -1,0 +1,64 @@
+"""The verb `serve`."""
+
+import dataclasses
+import importlib.util
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from estimator_base.cli.settings import setting, takes_keywords_of, text, whole_number
+from estimator_base.errors import ConfigError, ExportError
+from estimator_base.progress import notify
+from estimator_base.quiet import tensorflow_logging
+from export.verbs.settings import ModelSettings, source_tags
+from export.versions import versions_in
+
+_port = whole_number(0, 65535)
+
+
+@dataclasses.dataclass(frozen=True)
+class ServeSettings(ModelSettings):
+    _: dataclasses.KW_ONLY
+    model_name: str = setting("default", text, "Server", "The name that clients ask for.", "NAME")
+    rest_api_port: int = setting(8501, _port, "Server", "The REST port; 0 picks a free one.", "N")
+    port: int = setting(8500, _port, "Server", "The gRPC port; 0 picks a free one.", "N")
+    host: str = setting("127.0.0.1", text, "Server", "The address to listen at.", "ADDRESS")
+    tags: str | Sequence[str] = source_tags()
+
+
+@dataclasses.dataclass(frozen=True)
+class Stopped:
+    model_name: str
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def __str__(self) -> str:
+        return f"Stopped serving {self.model_name}."
+
+
+@takes_keywords_of(ServeSettings)
+def serve(settings: ServeSettings) -> Stopped:
+    """Serve the newest version over TensorFlow Serving's REST and gRPC APIs, until stopped."""
+    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
+        raise ConfigError("serve needs its extra: pip install 'estimator-trainer[serve]'.")
+    folder = Path(os.path.abspath(os.path.expanduser(settings.path)))
+    if not folder.is_dir():
+        raise ExportError(f"There is no folder {folder}. Give the one that holds the versions.")
+    if not versions_in(folder) and (folder / "export").is_dir():
+        folder /= "export"
+    if any(folder.glob("saved_model.pb*")):
+        notify(
+            f"TensorFlow Serving itself would need a folder of versions, such as {folder.parent}."
+        )
+    elif not versions_in(folder):
+        notify(f"Waiting for a version to appear in {folder}.")
+    with tensorflow_logging(settings.verbosity):
+        from export.server.listening import listen
+        from export.server.model import Model
+
+        model = Model(settings.model_name, folder, settings.tags)
+        model.catch_up()
+        listen(model, settings.host, settings.rest_api_port, settings.port)
+    return Stopped(settings.model_name)
