@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint test-install benchmark
+.PHONY: run test lint test-install test-tf215 benchmark
 
 run: $(VENV)/.runtime
 	$(BIN)/python -m trainer --model=mnist_softmax
@@ -19,10 +19,14 @@ lint: $(VENV)/.dev
 test-install: $(VENV)/.dev
 	PYTHON=$(BIN)/python bash tests/install.sh
 
+test-tf215: $(VENV)/.dev .venv-tf215/.ready
+	ESTIMATOR_TRAINER_TF215_PYTHON=$(CURDIR)/.venv-tf215/bin/python \
+		$(BIN)/python -m pytest tests/old_code/test_against_tf215.py
+
 benchmark: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
 
-# Plain TensorFlow 2.15, which must load our exports. It needs Python 3.11.
+# Plain TensorFlow 2.15, to compare old scripts with and to load our exports. It needs Python 3.11.
 .venv-tf215/.ready:
 	python3.11 -m venv .venv-tf215
 	.venv-tf215/bin/python -m pip install --quiet tensorflow==2.15.1

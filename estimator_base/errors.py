@@ -1,6 +1,7 @@
 """The errors that users can mend, each with its exit code. Any other exception is our bug."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 
 
@@ -8,6 +9,11 @@ class EstimatorTrainerError(Exception):
     """The base of every error whose message names a cause and a fix."""
 
     exit_code = 1
+
+    def report(self) -> int:
+        """Prints the error as a command does, and returns the exit code."""
+        print(f"error: {self}", file=sys.stderr)
+        return self.exit_code
 
 
 class ConfigError(EstimatorTrainerError):

@@ -1,6 +1,7 @@
 import sys
 
 from estimator_base.cli.verbs import Program
+from estimator_base.scripts.launching import script
 from trainer import evaluate_run, export_run, list_plugins, retrain, rollback, run_experiment
 
 main = Program(
@@ -15,6 +16,7 @@ main = Program(
         "list": list_plugins,
     },
     default_verb="run",
+    raw_verbs={"script": script},
 ).main
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 
 from estimator_base.errors import ConfigError, suggest
 from estimator_base.fingerprints import code_fingerprint
-from estimator_base.plugins.loading import load_plugins
+from estimator_base.plugins.loading import as_tf1_if, load_plugins
 from estimator_base.plugins.params import resolve_params
 from estimator_base.plugins.registry import Origin
 from estimator_base.plugins.user_code import is_users_file
@@ -33,14 +33,15 @@ class Plugins:
 
     @classmethod
     def named_by(cls, config: Config) -> "Plugins":
-        load_plugins(config.plugin_sources)
+        load_plugins(config.plugin_sources, config.tf1)
         if config.model is None:
             raise ConfigError(f"Name a model with --model. {suggest('', MODELS.all())}")
-        model = MODELS.find(config.model)
-        input = INPUTS.find(config.input or model.input or DEFAULT_INPUT)
-        eval_input = input if input.takes("mode") else None
-        if config.eval_input:
-            eval_input = INPUTS.find(config.eval_input)
+        with as_tf1_if(config.tf1):
+            model = MODELS.find(config.model).for_run(config.tf1)
+            input = INPUTS.find(config.input or model.input or DEFAULT_INPUT).for_run(config.tf1)
+            eval_input = input if input.takes("mode") else None
+            if config.eval_input:
+                eval_input = INPUTS.find(config.eval_input).for_run(config.tf1)
 
         given = dict(config.params or {})  # type: ignore[arg-type]
         for name in given.keys() & set(SUPPLIED_PARAMS):

@@ -19,6 +19,11 @@ _API_ROOTS = {
     "tensorflow.compat.v2.compat.v2": "v2",
 }
 _ESTIMATOR = "tensorflow_estimator.python.estimator"
+_MOVED = {
+    "tensorflow.python.estimator.keras": f"{_ESTIMATOR}.keras_lib",
+    # TensorFlow's own batch normalization layer, which tf-slim uses, looks for it here.
+    "tf_keras.legacy_tf_layers": "tf_keras.src.legacy_tf_layers",
+}
 
 
 def prepare_environment() -> None:
@@ -37,15 +42,22 @@ def enable_estimator() -> None:
     """
     prepare_environment()
 
-    from estimator_base.bridge import internals
+    from estimator_base.bridge import internals, keras_guard
 
     internals.restore_what_estimator_imports()
+    internals.restore_what_slim_imports()
     for root, version in _API_ROOTS.items():
         _bind(root, _keras_names(version))
     with internals.no_deprecation_warnings():
         for root, version in _API_ROOTS.items():
             _bind(root, {"estimator": f"{_ESTIMATOR}.api._{version}.estimator"})
     _bind("tensorflow.python", {"estimator": _ESTIMATOR})
+    add_import_aliases(_MOVED)
+    v1 = sys.modules["tensorflow"].compat.v1
+    for owner in (v1, importlib.import_module("tensorflow.compat.v1")):
+        internals.restore_tpu_embedding_names(owner.tpu.experimental)
+    internals.around_model_fn(v1.estimator.Estimator, keras_guard.refusing_keras_3)
+    internals.before_converting_keras(keras_guard.refuse_keras_3_model)
 
 
 def _keras_names(version: str) -> dict[str, str]:

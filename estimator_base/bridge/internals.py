@@ -3,12 +3,25 @@
 import contextlib
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
 from tensorflow.core.protobuf import config_pb2
+from tensorflow.python import tf2
+from tensorflow.python.compat import v2_compat
 from tensorflow.python.eager import context
+from tensorflow.python.framework import indexed_slices, ops, tensor, tensor_shape
+from tensorflow.python.ops import (
+    array_ops,
+    array_ops_stack,
+    cond,
+    control_flow_ops,
+    control_flow_util,
+    resource_variables_toggle,
+    variable_scope,
+    variable_v1,
+)
 from tensorflow.python.util import deprecation, tf_export
 
 from estimator_base.bridge import coordination
@@ -28,6 +41,79 @@ def restore_what_estimator_imports() -> None:
     # TPUEstimator imports these at once, but uses them only on a TPU.
     for name in ("tpu_embedding", "tpu_embedding_gradient", "session_support"):
         _add_module(f"tensorflow.python.tpu.{name}")
+
+
+def restore_what_slim_imports() -> None:
+    """Puts back the private names that tf-slim, and much code of its age, still uses."""
+    ops.Tensor, ops.IndexedSlices = tensor.Tensor, indexed_slices.IndexedSlices
+    array_ops.stack, array_ops.unstack = array_ops_stack.stack, array_ops_stack.unstack
+    control_flow_ops.cond = cond.cond
+    variable_scope.variable = variable_v1.VariableV1
+
+
+def around_model_fn(owner: Any, block: Callable[[], Any]) -> None:
+    """Runs the model_fn of an Estimator, or of all in a class, within `with block()`.
+
+    Estimator has no public place between making a graph and calling the model_fn.
+    """
+    owner._call_model_fn = block()(owner._call_model_fn)
+
+
+def before_converting_keras(check: Callable[[Any], None]) -> None:
+    """Shows `check` each model that `model_to_estimator` gets, under any of its spellings."""
+    library: Any = importlib.import_module("tensorflow_estimator.python.estimator.keras_lib")
+    own_check = library._assert_valid_model
+
+    def both_checks(model: Any, custom_objects: Any = None) -> None:
+        check(model)
+        own_check(model, custom_objects)
+
+    library._assert_valid_model = both_checks
+
+
+def restore_tpu_embedding_names(experimental: ModuleType) -> None:
+    """Gives `v1.tpu.experimental` stand-ins for the classes that `EmbeddingConfigSpec` takes."""
+    removed = sys.modules["tensorflow.python.tpu.tpu_embedding"]
+    for optimizer in ("Adagrad", "Adam", "Ftrl", "StochasticGradientDescent"):
+        name = f"{optimizer}Parameters"
+        setattr(experimental, name, getattr(removed, name))
+
+
+@contextlib.contextmanager
+def v1_behaviour() -> Iterator[None]:
+    """Ref variables, Dimension shapes and v1 control flow, in the whole process, for a while.
+
+    The public `disable_v2_behavior` cannot be undone once a graph has been used. If the block
+    calls it, that is undone too.
+    """
+    switches = [
+        (tensor_shape, "_TENSORSHAPE_V2_OVERRIDE"),
+        (resource_variables_toggle, "_DEFAULT_USE_RESOURCE"),
+        (tensor.Tensor, "_USE_EQUALITY"),
+        (control_flow_util, "ENABLE_CONTROL_FLOW_V2"),
+    ]
+    earlier = [(*each, getattr(*each)) for each in (*switches, (context, "default_execution_mode"))]
+    was_v2 = tf2.enabled()
+    try:
+        _set_v2(False)
+        for owner, name in switches:
+            setattr(owner, name, False)
+        yield
+    finally:
+        _set_v2(was_v2)
+        for owner, name, value in earlier:
+            setattr(owner, name, value)
+
+
+def _set_v2(is_on: bool) -> None:
+    (tf2.enable if is_on else tf2.disable)()
+    for name in v2_compat._DATA_V2_CALLBACKS.list():  # tf.data picks its classes anew.
+        v2_compat._DATA_V2_CALLBACKS.lookup(name)()
+
+
+def building_graphs() -> contextlib.AbstractContextManager[None]:
+    """Turns eager execution off in this thread, which the public switch does for good."""
+    return context.graph_mode()
 
 
 def no_deprecation_warnings() -> contextlib.AbstractContextManager[None]:

@@ -23,6 +23,10 @@ class Program:
     summary: str
     verbs: Mapping[str, Verb]
     default_verb: str | None = None
+    # Verbs that take their arguments unparsed, and return an exit code.
+    raw_verbs: Mapping[str, Callable[[Sequence[str]], int]] = dataclasses.field(
+        default_factory=dict
+    )
 
     def main(self, arguments: Sequence[str] | None = None) -> int:
         """Returns the exit code."""
@@ -30,8 +34,7 @@ class Program:
             with stoppable():
                 return self._dispatch(list(sys.argv[1:] if arguments is None else arguments))
         except EstimatorTrainerError as error:
-            print(f"error: {error}", file=sys.stderr)
-            return error.exit_code
+            return error.report()
         except KeyboardInterrupt:
             print("error: Interrupted.", file=sys.stderr)
             return TryAgainLater.exit_code
@@ -39,8 +42,11 @@ class Program:
     def _dispatch(self, arguments: list[str]) -> int:
         named = arguments.pop(0) if arguments and not arguments[0].startswith("-") else None
         name = named or self.default_verb
+        if named and named in self.raw_verbs:
+            return self.raw_verbs[named](arguments)
         if named and named not in self.verbs:
-            raise ConfigError(f"Unknown verb {named!r}. {suggest(named, self.verbs)}")
+            hint = suggest(named, [*self.verbs, *self.raw_verbs])
+            raise ConfigError(f"Unknown verb {named!r}. {hint}")
         if {"--help", "-help", "-h"} & set(arguments) or not (named or arguments):
             print(self._help(named))
             return 0
@@ -55,7 +61,8 @@ class Program:
     def _help(self, named: str | None) -> str:
         pages = []
         if not named:
-            summaries = {name: _summary(verb) for name, verb in self.verbs.items()}
+            verbs = {**self.verbs, **self.raw_verbs}
+            summaries = {name: _summary(verb) for name, verb in verbs.items()}
             pages.append(program_help(self.name, self.summary, summaries, self.default_verb))
         if name := named or self.default_verb:
             verb = self.verbs[name]

@@ -1,5 +1,6 @@
 """Imports the modules and files that hold plugins."""
 
+import contextlib
 import hashlib
 import importlib
 import importlib.metadata
@@ -20,14 +21,24 @@ ENTRY_POINT_GROUP = "trainer.plugins"
 _loaded_sources: dict[Path, bytes] = {}
 
 
-def load_plugins(sources: Iterable[str]) -> None:
+def load_plugins(sources: Iterable[str], tf1: bool | None = False) -> None:
     """Loads every installed plugin, then the given files and modules."""
     enable_estimator()
     for entry_point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
         with blame(ConfigError, f"Loading the installed plugin {entry_point.name!r}"):
             entry_point.load()
-    for source in sources:
-        load_module(source)
+    with as_tf1_if(tf1):
+        for source in sources:
+            load_module(source)
+
+
+def as_tf1_if(tf1: bool | None) -> contextlib.AbstractContextManager[None]:
+    """A block in which the user's code is loaded and run as TensorFlow 1 source, or as it is."""
+    if not tf1:
+        return contextlib.nullcontext()
+    from estimator_base.tf1.mode import tensorflow_1
+
+    return tensorflow_1()
 
 
 def is_file_source(source: str) -> bool:

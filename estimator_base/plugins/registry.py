@@ -5,11 +5,12 @@ import importlib
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from estimator_base.errors import ConfigError, suggest
-from estimator_base.plugins.loading import load_function
+from estimator_base.plugins.loading import as_tf1_if, load_function
 from estimator_base.plugins.user_code import is_users_file
+from estimator_base.tf1.sources import may_be_tf1, was_loaded_as_tf1
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # A registered name, "some.module:function", "file.py:function", or the function itself.
@@ -39,6 +40,18 @@ class Plugin:
     origin: Origin
     # Names and defaults. None means that the function declares none, and accepts any.
     params: Mapping[str, Any] | None = None
+    # Asks for v1 behaviour even though the function's module was not loaded as TensorFlow 1.
+    tf1: bool = False
+
+    def for_run(self, tf1: bool | None) -> Self:
+        """Returns the plugin as a run with or without `--tf1` calls it. Built-ins never change."""
+        if not tf1 and was_loaded_as_tf1(self.origin.module):
+            raise ConfigError(
+                f"This process loaded {self.origin} as TensorFlow 1 source. Pass tf1=True again, "
+                "or start a new process."
+            )
+        is_users = may_be_tf1({"__name__": self.origin.module, "__file__": self.origin.file})
+        return dataclasses.replace(self, tf1=True) if tf1 and is_users else self
 
     @property
     def summary(self) -> str:
@@ -46,7 +59,14 @@ class Plugin:
 
     def call(self, **available: Any) -> Any:
         """Calls the function with those arguments that it names, as Estimator does."""
-        return self.function(**{key: available[key] for key in available if self.takes(key)})
+        tf1 = self.tf1 or was_loaded_as_tf1(self.origin.module)
+        with as_tf1_if(tf1):
+            result = self.function(**{key: available[key] for key in available if self.takes(key)})
+        if tf1:
+            from estimator_base.tf1.mode import keep_on_in_model_fn
+
+            keep_on_in_model_fn(result)
+        return result
 
     def takes(self, argument: str) -> bool:
         return argument in inspect.signature(self.function).parameters

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import importlib.util
 import os
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
 
 from estimator_base.errors import EstimatorTrainerError
 
-_OURS = ("estimator_base", "input_fns", "model_fns", "export", "trainer")
+OUR_PACKAGES = ("estimator_base", "input_fns", "model_fns", "export", "trainer")
 _LIBRARIES = ("tensorflow", "tensorflow_estimator", "tf_keras", "keras", "numpy", "absl")
 
 
@@ -19,7 +20,8 @@ def _library_folders() -> tuple[str, ...]:
     root = os.path.realpath(os.path.join(__file__, "..", "..", ".."))
     specs = filter(None, map(importlib.util.find_spec, _LIBRARIES))
     folders = [os.path.dirname(os.path.realpath(spec.origin)) for spec in specs if spec.origin]
-    return tuple(folder + os.sep for folder in folders + [os.path.join(root, n) for n in _OURS])
+    folders += [os.path.join(root, name) for name in OUR_PACKAGES]
+    return tuple(folder + os.sep for folder in folders)
 
 
 @functools.cache
@@ -53,4 +55,17 @@ def blame(error_class: type[EstimatorTrainerError], activity: str) -> Iterator[N
     except Exception as error:
         frames = users_frames(traceback.extract_tb(error.__traceback__))
         what = "".join(traceback.format_exception_only(error)).strip()
-        raise error_class(f"{activity} failed: {what}{frames}") from error
+        raise error_class(f"{activity} failed: {what}{_tf1_hint(error)}{frames}") from error
+
+
+def _tf1_hint(error: Exception) -> str:
+    tf, name = sys.modules.get("tensorflow"), getattr(error, "name", None)
+    is_missing_from_tf = tf and isinstance(error, AttributeError) and error.obj is tf
+    if name == "tensorflow.contrib" or (
+        tf and is_missing_from_tf and name and (name == "contrib" or hasattr(tf.compat.v1, name))
+    ):
+        return (
+            ". For TensorFlow 1 source pass --tf1. In Python, pass tf1=True and "
+            '"file.py:function", in a process that has not imported that file yet.'
+        )
+    return ""

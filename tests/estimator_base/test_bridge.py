@@ -41,6 +41,8 @@ def test_removed_tpu_names_say_so_when_used():
 
     with pytest.raises(NotImplementedError, match="removed from TensorFlow"):
         AdamParameters(0.1)
+    with pytest.raises(NotImplementedError, match="removed from TensorFlow"):
+        v1.tpu.experimental.AdagradParameters(0.1)
 
 
 def test_a_run_config_with_a_strategy_applies_tf_config(monkeypatch):

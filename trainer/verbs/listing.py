@@ -43,7 +43,7 @@ def list_plugins(config: PluginConfig) -> Catalogue:
         from input_fns.registry import INPUTS
         from model_fns.registry import MODELS
 
-        load_plugins(config.plugin_sources)
+        load_plugins(config.plugin_sources, config.tf1)
         kinds = {"models": MODELS, "inputs": INPUTS, "receivers": RECEIVERS}
         return Catalogue({kind: _entries(registry) for kind, registry in kinds.items()})
 

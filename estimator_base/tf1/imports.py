@@ -1,0 +1,82 @@
+"""Makes `import tensorflow` give the v1 API to the user's modules, and to no others.
+
+Estimator, Keras and our packages need the real module under the same name. Only `__import__`
+is told who is importing, so that is what is replaced.
+"""
+
+import builtins
+import functools
+import importlib
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from estimator_base.tf1.contrib import CONTRIB, import_from_contrib
+from estimator_base.tf1.sources import MARK, may_be_tf1
+
+# Packages that lie under `tensorflow` but outside its versioned API.
+_UNVERSIONED = ("python", "core", "compiler", "tools")
+
+
+def _v1() -> ModuleType:
+    # Not imported above: a script decides when TensorFlow starts.
+    return importlib.import_module("tensorflow").compat.v1
+
+
+class _Tensorflow1(ModuleType):
+    contrib = CONTRIB
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _UNVERSIONED:
+            return importlib.import_module(f"tensorflow.{name}")
+        return getattr(_v1(), name)
+
+    def __dir__(self) -> list[str]:
+        return [*dir(_v1()), "contrib"]
+
+
+class Redirection:
+    def __init__(self) -> None:
+        self.is_on = False
+        self._root = _Tensorflow1("tensorflow")
+        self._import = builtins.__import__
+
+    def keep_on_for(self, module: object) -> None:
+        """So that an import within one of its functions gives the same, whenever that runs."""
+        if type(module) is ModuleType and may_be_tf1(vars(module)):
+            vars(module)[MARK] = True
+
+    def __call__(
+        self,
+        name: str,
+        globals: Mapping[str, Any] | None = None,
+        locals: Mapping[str, Any] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> ModuleType:
+        package, _, below = name.partition(".")
+        if package != "tensorflow" or level or not (globals and self._applies_to(globals)):
+            return self._import(name, globals, locals, fromlist, level)
+        module = self._find(below, fromlist or ())
+        return module if fromlist else self._root
+
+    def _applies_to(self, importer: Mapping[str, Any]) -> bool:
+        return MARK in importer or (self.is_on and may_be_tf1(importer))
+
+    def _find(self, below: str, names: Sequence[str]) -> ModuleType:
+        importlib.import_module("tensorflow")
+        first, *rest = below.split(".")
+        if not first:
+            return self._root
+        if first == "contrib":
+            return import_from_contrib(rest, names)
+        is_versioned = first not in (*_UNVERSIONED, "compat") and hasattr(_v1(), first)
+        root = "tensorflow.compat.v1" if is_versioned else "tensorflow"
+        return self._import(f"{root}.{below}", fromlist=names)
+
+
+@functools.cache
+def redirection() -> Redirection:
+    """Installs the redirection, which does nothing until it is turned on."""
+    installed = builtins.__import__ = Redirection()
+    return installed
