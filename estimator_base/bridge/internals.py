@@ -1,6 +1,7 @@
 """TensorFlow's private modules, each use with its reason. Those for clusters are apart."""
 
 import contextlib
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -64,6 +65,7 @@ def before_converting_keras(check: Callable[[Any], None]) -> None:
     library: Any = importlib.import_module("tensorflow_estimator.python.estimator.keras_lib")
     own_check = library._assert_valid_model
 
+    @functools.wraps(own_check)
     def both_checks(model: Any, custom_objects: Any = None) -> None:
         check(model)
         own_check(model, custom_objects)
