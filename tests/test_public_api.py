@@ -11,7 +11,7 @@ PUBLIC = {
     "input_fns": "Arrays Chunks DataError Feature Spec register_input",
     "model_fns": "ModelError Preprocessed preprocess register_estimator register_model",
     "export": "ExportError Imported Predictor check convert import_model load_predictor predict "
-    "register_receiver save_scope show",
+    "register_receiver save_scope serve show",
     "trainer": "ConfigError Result Retrained evaluate_run export_run list_plugins retrain "
     "rollback run_experiment",
 }
