@@ -37,7 +37,7 @@ class Servable:
         if set(found := source.graph.meta_info_def.tags) != set(tags or SERVE):
             raise ExportError(f"Its tags are {listing(found)}. Name them with --tags.")
         for finding in in_the_graph(source):
-            if finding.code in _CANNOT_ANSWER:
+            if finding.rule in _CANNOT_ANSWER:
                 raise ExportError(f"{finding.problem} {finding.fix}")
         self.signatures, self.signature_defs = source.signatures, source.graph.signature_def
         # Other tools' exports declare shapes that their own clients do not keep to.
