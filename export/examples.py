@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from input_fns import Feature
 from input_fns.images import decode_images, encode_images
+from input_fns.padding import padded
 
 _LISTS = {tf.string: "bytes_list", tf.float32: "float_list", tf.int64: "int64_list"}
 
@@ -21,12 +22,7 @@ def fits_in_example(feature: Feature) -> bool:
 def parse_examples(serialized: tf.Tensor, features: Mapping[str, Feature]) -> dict[str, tf.Tensor]:
     parsers = {name: _parser(feature) for name, feature in features.items()}
     parsed = tf.io.parse_example(serialized, parsers)
-    return {
-        name: decode_images(parsed[name], each)
-        if each.is_encoded
-        else tf.cast(parsed[name], each.dtype)
-        for name, each in features.items()
-    }
+    return {name: _finished(name, parsed[name], each) for name, each in features.items()}
 
 
 def serialize_examples(
@@ -37,19 +33,35 @@ def serialize_examples(
 ) -> list[bytes]:
     """`absent` gives, for some features, a value to leave out."""
     examples = [tf.train.Example() for _ in range(rows or len(next(iter(batch.values()))))]
+    paddings = {name: each.missing for name, each in (features or {}).items() if _is_a_list(each)}
+    absent = {**(absent or {}), **paddings}
     for name, values in batch.items():
         if features and features[name].is_encoded:
             values = np.array(encode_images(values, features[name]), object)
         stored = _stored_type(tf.as_dtype(values.dtype))
         lists = values.astype(stored.as_numpy_dtype).reshape(len(values), -1).tolist()
+        left_out = absent.get(name)
+        left_out = left_out.encode() if isinstance(left_out, str) else left_out
         for example, items in zip(examples, lists, strict=True):
-            if absent and name in absent:  # NaN differs even from itself.
-                items = [item for item in items if item == item and item != absent[name]]
-            if items and stored == tf.string:
-                items = map(tf.compat.as_bytes, items)
+            if stored == tf.string:
+                items = list(map(tf.compat.as_bytes, items))
+            if name in absent:  # NaN differs even from itself.
+                items = [item for item in items if item == item and item != left_out]
             if items:
                 getattr(example.features.feature[name], _LISTS[stored]).value.extend(items)
     return [example.SerializeToString() for example in examples]
+
+
+def _is_a_list(feature: Feature) -> bool:
+    """Whether an Example holds only its real values, with no padding."""
+    return bool(feature.layout) and tuple(feature.shape) == (None,)
+
+
+def _finished(name: str, parsed: Any, feature: Feature) -> tf.Tensor:
+    if feature.is_encoded:
+        return decode_images(parsed, feature)
+    values = tf.cast(parsed, feature.dtype)
+    return padded(name, values, feature) if _is_a_list(feature) else values
 
 
 def _stored_type(dtype: tf.DType) -> tf.DType:
@@ -60,6 +72,8 @@ def _parser(feature: Feature) -> Any:
     stored = _stored_type(tf.as_dtype(feature.dtype))
     if feature.is_encoded:
         return tf.io.FixedLenFeature([], tf.string)
+    if _is_a_list(feature):
+        return tf.io.VarLenFeature(stored)
     default = feature.missing
     if default is not None and stored != tf.string:
         default = stored.as_numpy_dtype(default)

@@ -9,7 +9,8 @@ from estimator_base.files import read_versioned_json, write_versioned_json
 from export.versions import versions_in
 from input_fns import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FEATURE_FIELDS_SINCE_VERSION_2 = {"layout", "is_bare"}
 _PATH = "assets.extra/manifest.json"
 
 
@@ -24,7 +25,10 @@ class Manifest:
 
     def write(self, saved_model: Path) -> None:
         (saved_model / _PATH).parent.mkdir(exist_ok=True)
-        write_versioned_json(saved_model / _PATH, dataclasses.asdict(self), FORMAT_VERSION)
+        # The lowest version that holds it, so that earlier releases open all that they can.
+        fields = {field for feature in self.spec["features"].values() for field in feature}
+        version = FORMAT_VERSION if fields & _FEATURE_FIELDS_SINCE_VERSION_2 else 1
+        write_versioned_json(saved_model / _PATH, dataclasses.asdict(self), version)
 
 
 def spec_of(saved_model: Path) -> Spec | None:

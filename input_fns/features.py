@@ -18,6 +18,7 @@ DTYPES = (
 )
 KINDS = ("number", "category", "text", "date", "image", "key", "weight")
 UNITS = ("words", "characters")
+SPARSE, RAGGED = LAYOUTS = ("sparse", "ragged")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Feature:
         image_shape: An image's height, width and channels.
         pixel_range: The values of black and white, if the image can be sent as JPEG or PNG.
         is_encoded: Whether an Example holds the image as JPEG or PNG, rather than as pixels.
+        layout: "sparse" or "ragged", if the input gives it and the model takes it so. Everywhere
+            else it is dense, and padded with `missing`.
+        is_bare: Whether the input gives it and the model takes it alone, rather than in a dict.
     """
 
     dtype: str
@@ -65,6 +69,8 @@ class Feature:
     image_shape: Sequence[int] | None = None
     pixel_range: Sequence[float] | None = None
     is_encoded: bool | None = None
+    layout: str | None = None
+    is_bare: bool | None = None
 
     def __post_init__(self) -> None:
         dtype = str(getattr(self.dtype, "name", getattr(self.dtype, "__name__", self.dtype)))
@@ -88,7 +94,8 @@ class Feature:
         self._check_preprocessing()
 
     def _check_preprocessing(self) -> None:
-        for name, choices in {"kind": KINDS, "unit": UNITS, "date_order": DATE_ORDERS}.items():
+        named = {"kind": KINDS, "unit": UNITS, "date_order": DATE_ORDERS, "layout": LAYOUTS}
+        for name, choices in named.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise DataError(f"There is no {name} {value!r}. {suggest(str(value), choices)}")
         for name in ("classes", "hash_buckets", "length"):
@@ -112,6 +119,8 @@ class Feature:
     @property
     def missing(self) -> bool | int | float | str | None:
         """What stands for a missing value, or None if the feature cannot be left out."""
+        if self.layout and self.default is None:
+            return _usual_padding(self.dtype)
         if self.default is not None or self.kind in (None, "image"):
             return self.default
         return "" if self.dtype == "string" else math.nan if "float" in self.dtype else 0
@@ -123,7 +132,7 @@ class Feature:
     def fits(self, other: "Feature") -> bool:
         """Whether some rows could have both this dtype and shape and the other's."""
         return (
-            self.dtype == other.dtype
+            (self.dtype, self.layout) == (other.dtype, other.layout)
             and len(self.shape) == len(other.shape)
             and all(None in (a, b) or a == b for a, b in zip(self.shape, other.shape, strict=True))
         )
@@ -137,7 +146,7 @@ class Feature:
         }
 
     def __str__(self) -> str:
-        return describe_tensor(self.dtype, self.batch_shape)
+        return f"{self.layout or ''} {describe_tensor(self.dtype, self.batch_shape)}".lstrip()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -180,6 +189,15 @@ class Spec:
         features = {name: Feature(**fields) for name, fields in content["features"].items()}
         label = content["label"] and Feature(**content["label"])
         return cls(features, label, content["label_name"], content["rows"])
+
+
+def _usual_padding(dtype: str) -> bool | int | float | str:
+    """Feature columns, too, take "" and -1 in a dense tensor for nothing."""
+    if dtype.startswith("uint"):
+        return int(np.iinfo(dtype).max)
+    if dtype == "string":
+        return ""
+    return math.nan if "float" in dtype else False if dtype == "bool" else -1
 
 
 def describe_tensor(dtype: str, shape: Sequence[int | None] | None) -> str:

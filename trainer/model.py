@@ -15,6 +15,7 @@ from estimator_base.errors import DataError, ModelError
 from estimator_base.op_errors import failed_op_name, op_error_text
 from estimator_base.plugins.user_code import blame, users_frames
 from export.building.optional_inputs import with_optional_features
+from input_fns.padding import as_the_input_gave
 from model_fns.registry import ModelPlugin
 from trainer.feeding.conformance import CHECK_SCOPE
 from trainer.seeding import seeded
@@ -27,6 +28,15 @@ class Built:
     graph: tf.Graph
     spec: tf.estimator.EstimatorSpec
     has_own_saver: bool
+
+
+class _Params(dict[str, Any]):
+    """Has the param that TPUEstimator adds, for a model_fn that asks."""
+
+    def __missing__(self, name: str) -> bool:
+        if name != "use_tpu":
+            raise KeyError(name)
+        return False
 
 
 def mode_name(mode: str) -> str:
@@ -71,7 +81,10 @@ class Model:
         self.built: dict[str, Built] = {}
         # Replaces the first weights of a run that has no checkpoint.
         self.load_first_weights: Callable[[tf.compat.v1.Session], None] | None = None
-        self._canned = self._make_canned(config) if plugin.is_factory else None
+        # Has the last word on the hooks of a training graph.
+        self.guard_hooks: Callable[[tf.estimator.EstimatorSpec], Any] = lambda spec: spec
+        is_factory = plugin.is_factory or not any(map(plugin.takes, ("features", "labels", "mode")))
+        self._canned = self._make_canned(config) if is_factory else None
 
     def estimator(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
         warm_start = self._canned and warm_start_settings(self._canned)
@@ -91,15 +104,21 @@ class Model:
     def _model_fn(
         self, features: Any, labels: Any, mode: str, params: dict[str, Any], config: Any
     ) -> tf.estimator.EstimatorSpec:
-        features = with_optional_features(features, params["spec"])
-        given = dict(features)
+        given = with_optional_features(features, params["spec"])
+        features = as_the_input_gave(given, params["spec"])
         with self._running_plugin(f"in {mode_name(mode)} mode"):
             if self._canned:
                 spec = self._canned.model_fn(features, labels, mode, config)
             else:
                 spec = self._plugin.call(
-                    features=features, labels=labels, mode=mode, params=params, config=config
+                    features=features,
+                    labels=labels,
+                    mode=mode,
+                    params=_Params(params),
+                    config=config,
                 )
+            if hasattr(spec, "as_estimator_spec"):  # A TPUEstimatorSpec.
+                spec = spec.as_estimator_spec()
         if not isinstance(spec, tf.estimator.EstimatorSpec) or spec.mode != mode:
             got = f"one for {spec.mode}" if hasattr(spec, "mode") else type(spec).__name__
             raise ModelError(
@@ -114,6 +133,8 @@ class Model:
             spec = _with_keys(spec, {name: given[name] for name in params["spec"].of_kind("key")})
         if mode == tf.estimator.ModeKeys.TRAIN and self.load_first_weights:
             spec = _starting_with(spec, self.load_first_weights)
+        if mode == tf.estimator.ModeKeys.TRAIN:
+            spec = self.guard_hooks(spec)
         graph = tf.compat.v1.get_default_graph()
         saver = spec.scaffold.saver or graph.get_collection(tf.compat.v1.GraphKeys.SAVERS)
         self.built[mode] = Built(graph, spec, has_own_saver=bool(saver))
@@ -127,11 +148,14 @@ class Model:
 
     def _make_canned(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
         with self._running_plugin("while making its Estimator"):
-            estimator = self._plugin.call(config=config, params=copy.deepcopy(self._params))
+            estimator = self._plugin.call(
+                config=config, params=copy.deepcopy(self._params), model_dir=config.model_dir
+            )
         if not isinstance(estimator, tf.compat.v1.estimator.Estimator):
             raise ModelError(
                 f"The factory {self.name!r} must return an Estimator; got "
-                f"{type(estimator).__name__}. For a model_fn use register_model."
+                f"{type(estimator).__name__}. For a model_fn use register_model, and name its "
+                "first argument `features`."
             )
         return estimator
 

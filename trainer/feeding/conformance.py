@@ -1,40 +1,80 @@
 """Reads features off an input's tensors, and holds them to what was declared."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.errors import DataError, listing
 from input_fns import Feature, Spec
+from input_fns.features import RAGGED, SPARSE
+from input_fns.padding import padded
 from input_fns.registry import InputPlugin
 
 # Ops under this scope fail on bad data, not on a bad model.
 CHECK_SCOPE = "input_check"
+# The key under which Estimator's own exports take a single tensor.
+_BARE_NAME = "input"
+_SPARSE = tf.SparseTensor | tf.SparseTensorSpec
+_RAGGED = tf.RaggedTensor | tf.RaggedTensorSpec
+_TENSOR = tf.Tensor | tf.TensorSpec | _SPARSE | _RAGGED
 
 
 def split_batch(plugin: InputPlugin, batch: Any) -> tuple[dict[str, Any], Any]:
-    """Returns the features and labels in a batch of tensors or of their specs."""
-    is_pair = isinstance(batch, tuple | list) and len(batch) == 2
-    features, labels = batch if is_pair else (batch, None)
+    """Returns the features by name, and the labels, in a batch of tensors or of their specs."""
+    features, labels = _pair(batch)
+    if isinstance(features, _TENSOR):
+        return {next(iter(plugin.features or [_BARE_NAME])): features}, labels
     if not isinstance(features, Mapping) or not features:
         raise DataError(
-            f"The input {plugin.name!r} must give (features, labels), with the features in a dict "
-            f'such as {{"x": x}}; got {type(features).__name__}.'
+            f"The input {plugin.name!r} must give (features, labels), with the features as one "
+            f'tensor or in a dict such as {{"x": x}}; got {type(features).__name__}.'
         )
     return dict(features), labels
 
 
-def found_features(plugin: InputPlugin, features: Mapping[str, Any]) -> dict[str, Feature]:
-    """Describes a batch's features, filling in from the declaration what the graph cannot tell."""
+def found_features(
+    plugin: InputPlugin, batch: Any, read_ranks: Callable[[], Mapping[str, int]] | None = None
+) -> dict[str, Feature]:
+    """Describes a batch's features. What the graph cannot tell is as declared, or else is read."""
     declared = plugin.features or {}
+    is_bare = isinstance(_pair(batch)[0], _TENSOR) or None
+    features = split_batch(plugin, batch)[0]
+    dense = {k: t for k, t in features.items() if isinstance(t, tf.Tensor | tf.TensorSpec)}
+    shapeless = [name for name, each in dense.items() if each.shape.rank is None]
+    if shapeless and read_ranks and not declared:
+        ranks = read_ranks()
+        features |= {k: tf.TensorSpec([None] * ranks[k], dense[k].dtype) for k in shapeless}
     found = {
-        name: _describe(plugin, f"the feature {name}", tensor, declared.get(name))
+        name: dataclasses.replace(
+            _describe(plugin, f"the feature {name}", tensor, declared.get(name)), is_bare=is_bare
+        )
         for name, tensor in features.items()
     }
     if declared:
-        check_features(plugin.name, found, declared, "its features=")
+        check_features(plugin.name, found, as_declared(plugin, found), "its features=")
     return found
+
+
+def as_declared(plugin: InputPlugin, found: Mapping[str, Feature]) -> dict[str, Feature]:
+    """A declaration need not say which features are sparse, ragged or bare."""
+    return {
+        name: dataclasses.replace(each, layout=found[name].layout, is_bare=found[name].is_bare)
+        if name in found
+        else each
+        for name, each in (plugin.features or found).items()
+    }
+
+
+def densified(features: Mapping[str, Any], spec: Spec) -> dict[str, tf.Tensor]:
+    with tf.name_scope(CHECK_SCOPE):
+        return {
+            name: padded(name, each, spec.features[name])
+            if isinstance(each, _SPARSE | _RAGGED)
+            else each
+            for name, each in features.items()
+        }
 
 
 def found_label(plugin: InputPlugin, labels: Any) -> Feature | None:
@@ -85,17 +125,29 @@ def check_while_running(spec: Spec, features: dict[str, Any], labels: Any) -> tu
     return features, labels
 
 
+def _pair(batch: Any) -> tuple[Any, Any]:
+    is_pair = isinstance(batch, tuple | list) and len(batch) == 2
+    return (batch[0], batch[1]) if is_pair else (batch, None)
+
+
 def _describe(plugin: InputPlugin, what: str, tensor: Any, declared: Feature | None) -> Feature:
     start = f"The input {plugin.name!r} gives {what}"
-    if not isinstance(tensor, tf.Tensor | tf.TensorSpec):
+    if not isinstance(tensor, _TENSOR):
         raise DataError(
-            f"{start} as {type(tensor).__name__}. Give a dense tensor, or for NumPy data "
+            f"{start} as {type(tensor).__name__}. Give a tensor, or for NumPy data "
             "return input_fns.Arrays(features, labels)."
         )
+    layout = SPARSE if isinstance(tensor, _SPARSE) else None
+    if isinstance(tensor, _RAGGED):
+        if tensor.shape.rank != 2:
+            raise DataError(f"{start} as ragged in more than a list for each row. Make it sparse.")
+        return Feature(tensor.dtype, [None], layout=RAGGED)
     if tensor.shape.rank is None:
+        if layout and not declared:  # Checked as it runs.
+            return Feature(tensor.dtype, [None], layout=layout)
         if not declared:
             raise DataError(f"{start} with no known shape. Declare it in features=.")
-        return Feature(tensor.dtype, declared.shape)
+        return Feature(tensor.dtype, declared.shape, layout=layout)
     if tensor.shape.rank == 0 or (declared and tensor.shape.rank == len(declared.shape)):
         raise DataError(f'{start} with no batch dimension. Add .batch(params["batch_size"]).')
-    return Feature(tensor.dtype, tensor.shape.as_list()[1:])
+    return Feature(tensor.dtype, tensor.shape.as_list()[1:], layout=layout)

@@ -9,7 +9,7 @@ from estimator_base.errors import ConfigError
 from input_fns import Chunks, Spec
 from input_fns.lineage import Lineage
 from trainer.config import DATA_SETTINGS, DEFAULT_BATCH_SIZE, Config
-from trainer.feeding.conformance import check_features
+from trainer.feeding.conformance import as_declared, check_features
 from trainer.feeding.feed import Feed
 from trainer.feeding.opening import Opened
 from trainer.plugins import Plugins
@@ -63,15 +63,18 @@ def open_data(
     source = "the run's spec" if spec else "the training data"
     params_read: set[str] = set()
     train = eval = None
-    if to_train or not plugins.eval_input:
+    if to_train or not (plugins.eval_input and spec):
         opened = Opened(plugins.input, _MODES.TRAIN, params, run_config, params_read)
         if callable(rule) and opened.rows:
             params["batch_size"] = rule(opened.rows)
         train = opened.feed()
         inferred = opened.result.spec if isinstance(opened.result, Chunks) else None
         params["spec"] = (
-            spec or inferred or Spec(plugins.input.features or train.features, train.label)
+            spec or inferred or Spec(as_declared(plugins.input, train.features), train.label)
         )
+    if config.feature_spec and any(each.layout for each in params["spec"].features.values()):
+        params["spec"] = _with_paddings(params["spec"], config.feature_spec)
+        params_read.add("feature_spec")
     if plugins.eval_input:
         eval = Opened(plugins.eval_input, _MODES.EVAL, params, run_config, params_read).feed()
     elif config.eval_data:
@@ -92,3 +95,22 @@ def open_data(
     for feed in filter(None, (train, eval)):
         check_features(feed.name, feed.features, params["spec"].features, source)
     return Data(params["spec"], params["batch_size"], train, eval)
+
+
+def _with_paddings(spec: Spec, feature_spec: Any) -> Spec:
+    features = dict(spec.features)
+    for name, fields in feature_spec.items():
+        is_padded = name in features and features[name].layout
+        if not (is_padded and isinstance(fields, dict) and fields.keys() == {"default"}):
+            raise ConfigError(
+                "With this input, --feature_spec can set only the padding of a sparse or ragged "
+                f'feature, as in {{"ids": {{"default": -999}}}}; got {name}: {fields!r}.'
+            )
+        features[name] = feature = dataclasses.replace(features[name], **fields)
+        try:
+            tf.make_tensor_proto(feature.default, feature.dtype)
+        except (TypeError, ValueError, OverflowError):
+            raise ConfigError(
+                f"--feature_spec: the padding of {name} must be {feature.dtype}; got {fields!r}."
+            ) from None
+    return dataclasses.replace(spec, features=features)

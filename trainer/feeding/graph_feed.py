@@ -1,8 +1,9 @@
 """Batches from an input_fn that returns a `tf.data.Dataset` or tensors."""
 
+import contextlib
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from input_fns.readers.tfrecord import check_whole
 from input_fns.registry import InputPlugin
 from trainer.feeding.conformance import (
     check_while_running,
+    densified,
     found_features,
     found_label,
     split_batch,
@@ -44,13 +46,13 @@ class GraphFeed:
         self.name = plugin.name
         self.notes: list[str] = []
         self._plugin, self._mode, self._call = plugin, mode, call
+        self._params = params  # It has the run's spec by the time that batches are asked for.
         self._files = _files_in((params["eval_data"] if mode != "train" else ()) or params["data"])
         check_whole(self._files)  # TFRecordDataset takes some cuts for the end of the file.
         is_dataset = isinstance(first_result, tf.data.Dataset)
         batch = first_result.element_spec if is_dataset else first_result
-        features, labels = split_batch(plugin, batch)
-        self.features = found_features(plugin, features)
-        self.label = found_label(plugin, labels)
+        self.features = found_features(plugin, batch, self._read_ranks)
+        self.label = found_label(plugin, split_batch(plugin, batch)[1])
         self._steps = _cardinality(first_result) if is_dataset else None
 
     def known_steps(self) -> float | None:
@@ -107,13 +109,9 @@ class GraphFeed:
         starter = _Starter()
 
         def input_fn() -> tuple[Any, Any]:
-            batch = self._call(reseed)
-            if isinstance(batch, tf.data.Dataset):
-                iterator = tf.compat.v1.data.make_initializable_iterator(_prefetched(shape(batch)))
-                starter.initializers = [iterator.initializer]
-                batch = iterator.get_next()
+            features, labels = self._next_batch(shape, reseed, starter)
             spec = Spec(self._plugin.features or self.features, self.label)
-            return check_while_running(spec, *split_batch(self._plugin, batch))
+            return check_while_running(spec, densified(features, self._params["spec"]), labels)
 
         return Batches(input_fn, [starter])
 
@@ -121,17 +119,40 @@ class GraphFeed:
         """Returns how many batches there are, reading no more than `most`."""
         input_fn, hooks = self.one_pass()
         count = 0
+        with self._own_graph():
+            tensors = tf.nest.flatten(input_fn(), expand_composites=True)
+            read = tf.group([each for each in tensors if each is not None])
+            with tf.compat.v1.train.MonitoredSession(hooks=hooks) as session:
+                while count < most and not session.should_stop():
+                    session.run(read)
+                    count += 1
+        return count
+
+    def _read_ranks(self) -> dict[str, int]:
+        starter = _Starter()
+        with self._own_graph():
+            features, _ = self._next_batch(lambda dataset: dataset, 0, starter)
+            ranks = {name: tf.rank(each) for name, each in features.items()}
+            with tf.compat.v1.train.MonitoredSession(hooks=[starter]) as session:
+                return {name: int(rank) for name, rank in session.run(ranks).items()}
+        raise DataError(f"The input {self.name!r} has no {self._mode} batches. Check its data.")
+
+    def _next_batch(self, shape: _Shaping, reseed: int, starter: "_Starter") -> tuple[Any, Any]:
+        batch = self._call(reseed)
+        if isinstance(batch, tf.data.Dataset):
+            iterator = tf.compat.v1.data.make_initializable_iterator(_prefetched(shape(batch)))
+            starter.initializers = [iterator.initializer]
+            batch = iterator.get_next()
+        return split_batch(self._plugin, batch)
+
+    @contextlib.contextmanager
+    def _own_graph(self) -> Iterator[None]:
         try:
             with tf.Graph().as_default():
                 tf.compat.v1.train.create_global_step()
-                read = tf.group([t for t in tf.nest.flatten(input_fn()) if t is not None])
-                with tf.compat.v1.train.MonitoredSession(hooks=hooks) as session:
-                    while count < most and not session.should_stop():
-                        session.run(read)
-                        count += 1
+                yield
         except tf.errors.OpError as error:
             raise DataError(f"The input {self.name!r} failed: {op_error_text(error)}") from error
-        return count
 
 
 class _Starter(tf.estimator.SessionRunHook):

@@ -1,5 +1,7 @@
 """Calls an input_fn once, to learn what it gives."""
 
+import dataclasses
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -71,5 +73,8 @@ class Opened:
         params = _NotingParams(self._params, self._params_read)
         with blame(DataError, f"The input {self._plugin.name!r}"), seeded(graph.seed):
             result = self._plugin.call(mode=self._mode, params=params, config=self._config)
+            if inspect.isfunction(result):  # It makes an input_fn, as numpy_input_fn does.
+                made = dataclasses.replace(self._plugin, function=result)
+                result = made.call(mode=self._mode, params=params, config=self._config)
         graph.seed = seed
         return result
