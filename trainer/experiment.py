@@ -1,5 +1,7 @@
 """One model, its data and its folder, ready to be trained, evaluated or exported."""
 
+import dataclasses
+import functools
 import math
 import os
 from pathlib import Path
@@ -20,8 +22,10 @@ from trainer.loop.threads import session_config
 from trainer.model import Model
 from trainer.plugins import Plugins
 from trainer.runs.checkpoints import Checkpoints
-from trainer.runs.record import PYTHON_OBJECT, Record, read_record, recordable
+from trainer.runs.inherited import check_takes_up_the_latest, wait_for_new_event_names
+from trainer.runs.record import FILE_NAME, PYTHON_OBJECT, Record, read_record, recordable
 from trainer.runs.resuming import check_same_columns, check_same_model
+from trainer.runs.saver_hooks import with_safe_saving
 from trainer.warm_start import WarmStart
 
 _MODES = tf.estimator.ModeKeys
@@ -31,6 +35,7 @@ _RECORDED_AS_GIVEN = (
     *DATA_SETTINGS,
     *("eval_steps", "eval_every", "checkpoint_every", "keep_checkpoints"),
     *("summary_every", "threads", "early_stopping", "best", *EXPORT_SETTINGS),
+    *("tf1", "strategy", "stall_seconds"),
 )
 
 
@@ -59,11 +64,15 @@ class Experiment:
         self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
         self.checkpoints = Checkpoints(folder, config.keep_checkpoints)
         # The record of the weights that the folder already holds.
-        self.earlier = read_record(folder) if self.checkpoints.latest() else None
+        latest, record = self.checkpoints.latest(), read_record(folder)
+        self.earlier = record if latest else None
+        if not record:
+            check_takes_up_the_latest(folder, latest)
+            wait_for_new_event_names(folder)
         if self.earlier:
             check_same_model(self.earlier, plugins.model.name, folder)
             check_same_columns(self.earlier, config, folder)
-        elif not to_train:
+        elif not (to_train or latest):
             raise ConfigError(f"{folder} has no checkpoint yet. Train there first.")
 
         self.seed = config.seed or 0
@@ -82,6 +91,12 @@ class Experiment:
         if self.data.eval:
             check_evaluable(self.data.eval, config.eval_steps)
         self.train_steps = config.train_steps or self._steps_to_train(is_refresher)
+        # As Estimator does, train nothing where the old code got further than is asked for now.
+        self.train_steps = max(
+            [self.train_steps, *filter(None, self.checkpoints.inherited.values())]
+        )
+        if latest and not record:
+            self.earlier = self._record_of_inherited_weights()
 
         params = plugins.params | {
             "batch_size": self.data.batch_size,
@@ -93,6 +108,7 @@ class Experiment:
             return Model(plugins.model, params | {"spec": spec}, run_config)
 
         self.model = model_for(self.data.spec)
+        self.model.guard_hooks = functools.partial(with_safe_saving, checkpoints=self.checkpoints)
         self.notes = self.data.notes + self._try_graphs(self.model.estimator(run_config))
         source = self._warm_start_path()
         if source and not self.earlier:
@@ -135,8 +151,23 @@ class Experiment:
             "data": self.data.train.fingerprint() if self.data.train else None,
         }
         return Record(
-            settings=recordable(settings), spec=self.data.spec.to_json(), fingerprints=fingerprints
+            settings=recordable(settings),
+            spec=self.data.spec.to_json(),
+            fingerprints=fingerprints,
+            inherited=self.checkpoints.inherited,
         )
+
+    def _record_of_inherited_weights(self) -> Record:
+        """Takes the user's word that this model made them. `check_fit` tests what it can."""
+        if self.data.spec.rows is not None:
+            raise ConfigError(
+                f"{self.folder} holds checkpoints but no {FILE_NAME}, so the vocabularies and "
+                "means that they were trained with are not known. Name the input_fn that trained "
+                "them with --input, or use a new --model_dir."
+            )
+        record = self.new_record()
+        record.settings["warm_start"] = None
+        return dataclasses.replace(record, global_step=self.checkpoints.step())
 
     def _warm_start_path(self) -> str | None:
         given = self.config.warm_start

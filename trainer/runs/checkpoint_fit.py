@@ -23,8 +23,10 @@ def check_fit(built: Mapping[str, Built], checkpoint: str | None) -> None:
                 )
     if checkpoint:
         saved, folder = dict(tf.train.list_variables(checkpoint)), Path(checkpoint).parent
-        for each in shapes.values():
-            _compare(each, saved, folder)
+        for mode, each in built.items():
+            # A model's own Saver may leave variables out, or save them under other names.
+            same_names = {k: shape for k, shape in _shapes(each.graph).items() if k in saved}
+            _compare(same_names | shapes[mode], saved, folder)
         if trained and _saves_only(trained, built[tf.estimator.ModeKeys.TRAIN].graph):
             _compare(dict.fromkeys(saved) | trained, saved, folder)
 
@@ -51,12 +53,13 @@ def _saves_only(shapes: Mapping[str, list[int]], graph: tf.Graph) -> bool:
 
 def _saved_shapes(built: Built) -> dict[str, list[int]]:
     """Returns the variables that a checkpoint holds under their own names."""
-    keys = tf.compat.v1.GraphKeys
-    if built.has_own_saver:
-        return {}
+    return {} if built.has_own_saver else _shapes(built.graph)
+
+
+def _shapes(graph: tf.Graph) -> dict[str, list[int]]:
     return {
         variable.op.name: variable.shape.as_list()
-        for variable in built.graph.get_collection(keys.GLOBAL_VARIABLES)
+        for variable in graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
         # A partitioned variable is saved whole, under another name.
         if variable.shape.is_fully_defined() and "/part_" not in variable.op.name
     }

@@ -1,5 +1,6 @@
 """The checkpoints in a run's folder."""
 
+import functools
 import re
 import shutil
 from collections.abc import Mapping
@@ -14,11 +15,23 @@ from estimator_base.fingerprints import files_fingerprint
 from estimator_base.op_errors import op_error_text
 from trainer.model import Built
 from trainer.runs.checkpoint_fit import check_fit
+from trainer.runs.inherited import (
+    CHECKPOINT_FILE,
+    STATE_FILE,
+    find_inherited,
+    name_in,
+    stated_paths,
+    step_if_known,
+    step_of,
+)
 from trainer.runs.record import read_record
 
 _PREFIX = "model.ckpt"
-_FILE = re.compile(r"model\.ckpt-(\d+)(_temp\w*|\.(index|meta|data-\d+-of-\d+)(\.te?mp\w*)?)")
+_ORIGINAL_STATE_FILE = "checkpoint.original"
 _LARGE_GRAPH_BYTES = 16 * 2**20
+
+
+__all__ = ["Checkpoints", "is_small", "step_of", "weights_fingerprint"]
 
 
 def is_small(graph: tf.Graph) -> bool:
@@ -27,10 +40,6 @@ def is_small(graph: tf.Graph) -> bool:
     return (
         sum(each.shape.num_elements() * each.dtype.size for each in constants) < _LARGE_GRAPH_BYTES
     )
-
-
-def step_of(checkpoint: str) -> int:
-    return int(checkpoint.rpartition("-")[2])
 
 
 def weights_fingerprint(checkpoint: str) -> str:
@@ -44,22 +53,35 @@ class Checkpoints:
     A Saver may list absolute paths, and then deletes the original's files from within a copy.
 
     A checkpoint counts once the record names its step, so the two never disagree. The state file
-    is written after that, for Estimator. Only `save`, `prune` and `remove_unfinished` write.
+    is written after that, for Estimator. Only `save`, `prune` and `remove_unfinished` write,
+    and never to an inherited checkpoint.
     """
 
     def __init__(self, folder: Path, keep: int) -> None:
         self.folder, self._keep = folder, keep
-        self.state_file = folder / "checkpoint"
+        self.state_file = folder / STATE_FILE
         self._interim: int | None = None
         self._is_sound: dict[int, bool] = {}
 
+    @functools.cached_property
+    def inherited(self) -> dict[str, int | None]:
+        """What other code saved here, as the record has it. It is settled before the first save."""
+        if not (record := read_record(self.folder)):
+            return find_inherited(self.folder)
+        # Since then, such code may have gone on under names of its own.
+        names = map(name_in, stated_paths(self.folder) or ())
+        foreign = (name for name in names if not re.fullmatch(r"model\.ckpt-\d+", name))
+        since = {name: step_if_known(self.folder / name) for name in foreign}
+        return {name: step for name, step in since.items() if step is not None} | record.inherited
+
     def steps(self) -> list[int]:
         """Returns the steps of the finished checkpoints, damaged or not, in order."""
-        on_disk = {step for step, _ in self._files()}
+        inherited = self._inherited_names().keys()
+        on_disk = {step for step, _ in self._files()} | inherited
         record = read_record(self.folder) if on_disk else None
         recorded = record.global_step if record else 0
         # Stock Estimator, if it has trained here, wrote the state file alone.
-        last = max([recorded, *on_disk.intersection(self._stated_steps() or ())])
+        last = max([recorded, *inherited, *on_disk.intersection(self._stated_steps() or ())])
         return [
             step
             for step in sorted(on_disk)
@@ -90,7 +112,7 @@ class Checkpoints:
         return step_of(latest) if latest else 0
 
     def files_of(self, step: int) -> list[Path]:
-        return [path for each, path in self._files() if each == step]
+        return [path for name, path in self._named_files() if name == self._name(step)]
 
     def is_sound(self, step: int) -> bool:
         if step not in self._is_sound:
@@ -120,6 +142,14 @@ class Checkpoints:
             ) from error
         self._is_sound[step] = True
 
+    def save_unrecorded(
+        self, session: tf.compat.v1.Session, saver: tf.compat.v1.train.Saver, step: int
+    ) -> None:
+        """Saves as stock Estimator does: the state file alone makes it count."""
+        self.save(session, saver, step)
+        self._state([*self.steps(), step])
+        self.prune()
+
     def replace_with_next(self) -> None:
         """Keeps the latest checkpoint, which nobody asked for, from pushing out one that was."""
         self._interim = self.step()
@@ -128,14 +158,11 @@ class Checkpoints:
         """Keeps what the stored record asks for, and lists that in the state file."""
         steps, record = self.steps(), read_record(self.folder)
         keep = record.settings["keep_checkpoints"] if record else self._keep
-        newest = [step for step in steps if step != self._interim or step == steps[-1]][-keep:]
-        kept = [step for step in steps if step in newest or (record and step == record.best_step)]
-        if not kept:
-            self.state_file.unlink(missing_ok=True)
-        elif kept != self._stated_steps():
-            names = [f"{_PREFIX}-{step}" for step in kept]
-            state = tf.compat.v1.train.generate_checkpoint_state_proto("/", names[-1], names)
-            write_atomically(self.state_file, text_format.MessageToString(state))
+        inherited = self._inherited_names()
+        own = [step for step in steps if step not in inherited]
+        newest = [step for step in own if step != self._interim or step == steps[-1]][-keep:]
+        wanted = {*newest, *inherited, record and record.best_step}
+        self._state(kept := [step for step in steps if step in wanted])
         self._remove_all_but(kept)
 
     def remove_unfinished(self) -> None:
@@ -149,24 +176,57 @@ class Checkpoints:
             elif step not in steps or re.search(r"\.te?mp", path.name):
                 path.unlink()
 
+    def _state(self, steps: list[int]) -> None:
+        """Lists them by name alone: by a full path Estimator would restore another folder's."""
+        names = [self._name(step) for step in steps]
+        if not names:
+            self.state_file.unlink(missing_ok=True)
+        elif names != stated_paths(self.folder):
+            original = self.folder / _ORIGINAL_STATE_FILE
+            if self.inherited and self.state_file.exists() and not original.exists():
+                shutil.copyfile(self.state_file, original)
+            state = tf.compat.v1.train.generate_checkpoint_state_proto("/", names[-1], names)
+            write_atomically(self.state_file, text_format.MessageToString(state))
+
     def _path(self, step: int) -> str:
-        return str(self.folder / f"{_PREFIX}-{step}")
+        return str(self.folder / self._name(step))
+
+    def _name(self, step: int) -> str:
+        return self._inherited_names().get(step) or self._own_name(step)
+
+    def _own_name(self, step: int) -> str:
+        digits = str(step)
+        while f"{_PREFIX}-{digits}" in self.inherited:
+            digits = f"0{digits}"
+        return f"{_PREFIX}-{digits}"
+
+    def _inherited_names(self) -> dict[int, str]:
+        return {
+            step: name
+            for name, step in self.inherited.items()
+            if step is not None and (self.folder / f"{name}.index").exists()
+        }
+
+    def _named_files(self) -> list[tuple[str, Path]]:
+        paths = self.folder.glob("*")
+        return [(found[1], p) for p in paths if (found := CHECKPOINT_FILE.fullmatch(p.name))]
 
     def _files(self) -> list[tuple[int, Path]]:
-        paths = self.folder.glob(f"{_PREFIX}-*")
-        return [(int(found[1]), path) for path in paths if (found := _FILE.fullmatch(path.name))]
+        """Returns only our own, each with its step."""
+        files = ((self._own_step(name), path) for name, path in self._named_files())
+        return [(step, path) for step, path in files if step is not None]
+
+    def _own_step(self, name: str) -> int | None:
+        digits = name.removeprefix(f"{_PREFIX}-")
+        return int(digits) if digits.isdecimal() and name == self._own_name(int(digits)) else None
 
     def _stated_steps(self) -> list[int] | None:
         """Returns None if the state file is missing or damaged."""
-        state = tf.compat.v1.train.generate_checkpoint_state_proto("/", "")
-        state.Clear()
-        try:
-            text_format.Parse(self.state_file.read_text(encoding="utf-8"), state)
-            names = [Path(path).name for path in state.all_model_checkpoint_paths]
-            steps = [int(name.removeprefix(f"{_PREFIX}-")) for name in names]
-        except (FileNotFoundError, ValueError, text_format.ParseError):
+        names = [name_in(path) for path in stated_paths(self.folder) or ()]
+        steps = [self.inherited.get(name, self._own_step(name)) for name in names]
+        if not steps or steps[-1] is None:
             return None
-        return steps if names[-1:] == [Path(state.model_checkpoint_path).name] else None
+        return [step for step in steps if step is not None]
 
     def _check_access(self, step: int) -> None:
         """A file that cannot be opened just now must not be taken for a damaged one."""

@@ -13,7 +13,6 @@ from estimator_base.folders import locked, writable_folder
 from estimator_base.scratch import gathering_temporary_files
 from estimator_base.stopping import stoppable
 from trainer.config import PathLike
-from trainer.runs.record import FILE_NAME
 
 
 @contextlib.contextmanager
@@ -30,7 +29,6 @@ def claimed_folder(model_dir: PathLike | None, model: str) -> Iterator[Path]:
             place.mkdir(parents=True, exist_ok=True)
             folder = place if model_dir else _new_folder_in(place)
             is_new = folder != place or bool(made)
-            _check_is_ours(folder)
             stack.enter_context(locked(folder))
         except OSError as error:
             raise ConfigError(
@@ -59,11 +57,3 @@ def _new_folder_in(parent: Path) -> Path:
 
 def _has_checkpoints(folder: Path) -> bool:
     return (folder / "checkpoint").exists() or any(folder.glob("model.ckpt-*"))
-
-
-def _check_is_ours(folder: Path) -> None:
-    if _has_checkpoints(folder) and not (folder / FILE_NAME).exists():
-        raise ConfigError(
-            f"{folder} holds checkpoints but no {FILE_NAME}, so their model is not known. "
-            "Use a new --model_dir."
-        )

@@ -11,12 +11,15 @@ import numpy as np
 
 from estimator_base.errors import ConfigError
 from estimator_base.files import read_versioned_json, write_versioned_json
+from trainer.config import Config
 
 FORMAT_VERSION = 2
 FILE_NAME = "run.json"
 # Marks a param that JSON cannot hold. Only its repr is recorded, to notice a change.
 PYTHON_OBJECT = "python_object"
-_SETTINGS_SINCE_VERSION_2 = {"early_stopping": None, "best": None}
+_SETTINGS_SINCE_VERSION_2 = dict.fromkeys(("early_stopping", "best", "tf1", "strategy")) | {
+    "stall_seconds": Config.stall_seconds
+}
 _LIBRARIES = ("estimator-trainer", "tensorflow", "tensorflow-estimator", "tf-keras", "numpy")
 
 
@@ -45,6 +48,9 @@ class Record:
     compared_on: str | None = None
     # What a continued run was trained with before, each with its "until_step".
     earlier_settings: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    # The checkpoints that the folder held before its first run, each name with its step, or with
+    # None if the run does not rest on it.
+    inherited: dict[str, int | None] = dataclasses.field(default_factory=dict)
 
     def metrics_at(self, step: int) -> dict[str, Any]:
         """Returns none for a step that was not evaluated."""

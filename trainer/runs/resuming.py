@@ -11,7 +11,7 @@ from estimator_base.errors import ConfigError, listing
 from estimator_base.folders import writable_folder
 from estimator_base.plugins.loading import is_file_source
 from trainer.config import Config, EvaluateConfig, given_settings
-from trainer.runs.record import PYTHON_OBJECT, Record, read_record, recordable
+from trainer.runs.record import FILE_NAME, PYTHON_OBJECT, Record, read_record, recordable
 
 # The settings that shape the weights. The data and the code do too, by their fingerprints.
 _SHAPING = ("input", "batch_size", "seed")
@@ -22,12 +22,9 @@ def recorded_config(given: EvaluateConfig) -> Config:
     if not given.model_dir:
         raise ConfigError("Name the run's folder with --model_dir.")
     folder = writable_folder(given.model_dir, "model_dir")
-    if not (record := read_record(folder)):
-        raise ConfigError(
-            f"{folder} holds no run, so there is no checkpoint to use. Check the path, or train "
-            "there with --model=NAME."
-        )
     overrides = given_settings(given)
+    if not (record := read_record(folder)):
+        return _config_without_a_record(folder, overrides)
     export_dir = folder / record.settings["export_dir"]
     settings: dict[str, Any] = {**record.settings, "export_dir": export_dir, **overrides}
     settings["model_dir"] = folder
@@ -51,6 +48,21 @@ def recorded_config(given: EvaluateConfig) -> Config:
             if name == "eval_data" or not settings["eval_data"] or isinstance(given, Config):
                 raise ConfigError(f"This run's {name} was a table in memory. Give it again.")
             settings[name] = ()
+    return Config(**settings)
+
+
+def _config_without_a_record(folder: Path, given: dict[str, Any]) -> Config:
+    if not any(folder.glob("*.index")):
+        raise ConfigError(
+            f"{folder} holds no run, so there is no checkpoint to use. Check the path, or train "
+            "there with --model=NAME."
+        )
+    if "model" not in given:
+        raise ConfigError(
+            f"{folder} holds checkpoints but no {FILE_NAME}, so their model is not known. Name it "
+            "and its input, as in --model=some.module:model_fn --input=some.module:input_fn."
+        )
+    settings: dict[str, Any] = {"input": given.get("eval_input"), **given, "model_dir": folder}
     return Config(**settings)
 
 
@@ -84,7 +96,9 @@ def check_same_model(earlier: Record, model: str, folder: Path) -> None:
 
 def check_same_columns(earlier: Record, config: Config, folder: Path) -> None:
     """The spec is fixed with the first weights, so what it was inferred under cannot change."""
-    for name in ("label", "exclude", "weight", "key", "feature_spec"):
+    # Of sparse features --feature_spec sets the padding, which the weights never see.
+    is_padded = any("layout" in feature for feature in earlier.spec["features"].values())
+    for name in ("label", "exclude", "weight", "key", *(() if is_padded else ["feature_spec"])):
         before, now = earlier.settings[name], recordable(getattr(config, name))
         if before != now:
             raise ConfigError(
@@ -131,6 +145,7 @@ def continued(earlier: Record, now: Record, step: int, folder: Path) -> tuple[Re
     record = dataclasses.replace(
         copy.deepcopy(earlier),
         settings=now.settings | {"keep_checkpoints": keep},
+        spec=now.spec,
         fingerprints=now.fingerprints,
         libraries=earlier.libraries if is_finished else now.libraries,
         global_step=step,

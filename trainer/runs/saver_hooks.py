@@ -1,0 +1,58 @@
+"""Keeps a model's own saving from harming the checkpoints in the run's folder."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from trainer.runs.checkpoints import Checkpoints
+
+
+def with_safe_saving(spec: tf.estimator.EstimatorSpec, checkpoints: Checkpoints) -> Any:
+    if not (spec.training_hooks or spec.training_chief_hooks):
+        return spec
+    hooks, chief_hooks = (
+        [_redirected(hook, checkpoints) for hook in each]
+        for each in (spec.training_hooks, spec.training_chief_hooks)
+    )
+    # The chief's hooks run first.
+    return spec._replace(
+        training_hooks=hooks, training_chief_hooks=[_Forgetting(spec.scaffold), *chief_hooks]
+    )
+
+
+class _Forgetting(tf.estimator.SessionRunHook):
+    """A Saver that has restored takes the listed checkpoints for its own, to delete as it saves."""
+
+    def __init__(self, scaffold: tf.compat.v1.train.Scaffold) -> None:
+        self._scaffold = scaffold
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: object) -> None:
+        self._scaffold.saver.set_last_checkpoints_with_time([])
+
+
+def _redirected(hook: Any, checkpoints: Checkpoints) -> Any:
+    """The hook has no public way to tell its folder, or to take another Saver."""
+    is_saver = isinstance(hook, tf.estimator.CheckpointSaverHook)
+    if not is_saver or Path(hook._checkpoint_dir).resolve() != checkpoints.folder.resolve():
+        return hook
+    redirected = copy.copy(hook)
+    redirected._saver = _SaverOfTheRun(hook, checkpoints)
+    redirected._save_graph_def &= not (checkpoints.folder / "graph.pbtxt").exists()
+    return redirected
+
+
+class _SaverOfTheRun:
+    """Saves when the hook asks, but under the run's names and its rule for what to keep."""
+
+    def __init__(self, hook: tf.estimator.CheckpointSaverHook, checkpoints: Checkpoints) -> None:
+        self._find_saver, self._checkpoints = hook._get_saver, checkpoints
+
+    @property
+    def saver_def(self) -> Any:
+        return self._find_saver().saver_def
+
+    def save(self, session: tf.compat.v1.Session, path: str, global_step: int, **_: Any) -> None:
+        if global_step > self._checkpoints.step():
+            self._checkpoints.save_unrecorded(session, self._find_saver(), int(global_step))
