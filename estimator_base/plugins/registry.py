@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from estimator_base.errors import ConfigError, suggest
-from estimator_base.plugins.loading import load_function
+from estimator_base.plugins.loading import load_function, load_module
 from estimator_base.plugins.user_code import is_users_file
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -106,5 +106,9 @@ class Registry(Generic[AnyPlugin]):
         origin = Origin.of(getattr(inner, "__globals__", {}))
         name = f"{origin.module}:{getattr(inner, '__qualname__', type(inner).__name__)}"
         if isinstance(reference, str):
-            name = f"{origin.module}:{reference.rpartition(':')[2]}"
+            source, _, attribute = reference.rpartition(":")
+            # What another module's function made, as numpy_input_fn does, is not found there again.
+            if attribute.partition(".")[0] not in getattr(inner, "__globals__", {}):
+                origin = Origin.of(vars(load_module(source)))
+            name = f"{origin.module}:{attribute}"
         return self._plugin_class(name=name, function=function, origin=origin)

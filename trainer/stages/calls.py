@@ -78,7 +78,7 @@ def _recover(experiment: Experiment) -> None:
         notify(damage)
         experiment.notes.append(damage)
     if experiment.earlier:
-        experiment.earlier = read_record(experiment.folder)
+        experiment.earlier = read_record(experiment.folder) or experiment.earlier
 
 
 def _starting_record(experiment: Experiment, record: Record) -> Record:
