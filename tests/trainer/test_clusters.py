@@ -151,6 +151,25 @@ def test_batch_normalisation_is_saved_and_an_early_stop_ends_every_task(cluster)
     )
 
 
+def hooked(features, labels, mode, config):
+    spec = regress(plane(features["x"]), labels, mode)
+    if mode != "train":
+        return spec
+    saving = tf.estimator.CheckpointSaverHook(
+        config.model_dir, save_steps=7, scaffold=spec.scaffold
+    )
+    if config.train_distribute:
+        return spec._replace(training_hooks=[tf.estimator.LoggingTensorHook([spec.loss], 10)])
+    return spec._replace(training_hooks=[saving])
+
+
+@pytest.mark.parametrize(("names", "more"), [(SERVERS, ()), (PEERS, (IN_STEP,))])
+def test_a_model_with_hooks_of_its_own_trains_on_a_cluster(cluster, names, more):
+    model = "--model=tests.trainer.test_clusters:hooked"
+    succeeds(cluster(*names), *ENDLESS, model, "--train_steps=100", *more)
+    assert record()["metrics"]["loss"] < 1e-3
+
+
 def wait_for_a_checkpoint(group):
     while not saved_steps("run"):
         assert group.tasks[group.names[0]].process.is_alive(), group.output

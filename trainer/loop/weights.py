@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from trainer.runs.checkpoints import saver_of
+
 _v1 = tf.compat.v1
 
 
@@ -22,9 +24,7 @@ class Weights:
         self._own_saver = _v1.train.Saver({v.op.name: v for v in local}) if needs_own else None
 
     def saver(self, graph: tf.Graph) -> tf.compat.v1.train.Saver:
-        return (
-            self._own_saver or self._scaffold.saver or graph.get_collection(_v1.GraphKeys.SAVERS)[0]
-        )
+        return self._own_saver or saver_of(self._scaffold, graph)
 
 
 def _no_nan_in(variables: list[tf.Variable]) -> tf.Tensor:

@@ -89,7 +89,9 @@ class WarmStart:
     def load(self, session: tf.compat.v1.Session) -> None:
         """Overwrites the first values of a training graph, which may already be final."""
         variables = session.graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
-        by_name = {saved_name(each): each for each in variables}
+        # Under a strategy a variable has a copy on each device.
+        copies = {saved_name(each): getattr(each, "values", [each]) for each in variables}
+        by_name = {name: first for name, (first, *_) in copies.items()}
         averages = [name for name in by_name if name.endswith(_AVERAGE)]
         for name, carried in self._carried.items():
             if name not in by_name:
@@ -101,8 +103,8 @@ class WarmStart:
             scope = name.rpartition("/")[0]
             own = [a for a in averages if a.removesuffix(_AVERAGE) in (name, f"{scope}/{name}")]
             for each in (name, *(a for a in own if a not in self._carried)):
-                initializer = by_name[each].initializer
-                session.run(initializer, {initializer.inputs[1]: values})
+                for initializer in (copy.initializer for copy in copies[each]):
+                    session.run(initializer, {initializer.inputs[1]: values})
 
     def _carry_all(self, new: Traced, old: dict[str, Layout]) -> None:
         saved = self._source.read(list(new.layouts))
