@@ -10,6 +10,10 @@ class EstimatorTrainerError(Exception):
 
     exit_code = 1
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of our frames. The message has the user's own."""
+        return f"{type(self).__name__}: {self}".splitlines()
+
     def report(self) -> int:
         """Prints the error as a command does, and returns the exit code."""
         print(f"error: {self}", file=sys.stderr)

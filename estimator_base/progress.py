@@ -1,18 +1,39 @@
-"""What a job tells the user while it works. All of it goes to stderr."""
+"""What a job tells the user while it works. It goes to stderr, except in a notebook."""
 
+import contextlib
+import contextvars
+import html
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 from tqdm import tqdm
 
 _SECONDS_BETWEEN_LOG_LINES = 10.0
+_SECONDS_BETWEEN_REDRAWS = 0.2
+_is_silent = contextvars.ContextVar("is_silent", default=False)
 
 
 def notify(message: str) -> None:
     """Prints a line without breaking a progress bar."""
-    tqdm.write(message, file=sys.stderr)
+    if not _is_silent.get():
+        # A notebook shows stderr as it would an error.
+        tqdm.write(message, file=sys.stdout if in_notebook() else sys.stderr)
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """For one of many small jobs, which its caller sums up."""
+    token = _is_silent.set(True)
+    try:
+        yield
+    finally:
+        _is_silent.reset(token)
+
+
+def in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
@@ -34,16 +55,18 @@ class Progress:
         self._first = self._done = self._logged = done
         self._detail = ""
         self._started = self._logged_at = time.monotonic()
-        self._bar = None
-        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        self._bar = self._cell = None
+        self._is_in_cell = in_notebook() and not _is_silent.get()
+        if sys.stderr.isatty() and not (self._is_in_cell or _is_silent.get()):
             self._bar = tqdm(desc=title, unit=f" {unit}", total=total, initial=done, leave=False)
 
     def update(self, done: int, detail: str = "") -> None:
         self._done, self._detail = done, detail
+        pause = _SECONDS_BETWEEN_REDRAWS if self._is_in_cell else _SECONDS_BETWEEN_LOG_LINES
         if self._bar is not None:
             self._bar.set_postfix_str(detail, refresh=False)
             self._bar.update(done - self._bar.n)
-        elif time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LOG_LINES:
+        elif time.monotonic() - self._logged_at >= pause:
             self._log()
 
     def __enter__(self) -> Self:
@@ -62,4 +85,15 @@ class Progress:
         parts = [f"{count} {self._unit}", self._detail, f"{speed:,.1f} {self._unit}/s"]
         if self._total and speed and self._done < self._total:
             parts.append(f"{tqdm.format_interval((self._total - self._done) / speed)} left")
-        notify(f"{self._title}: " + ", ".join(filter(None, parts)))
+        line = f"{self._title}: " + ", ".join(filter(None, parts))
+        self._draw(line) if self._is_in_cell else notify(line)
+
+    def _draw(self, line: str) -> None:
+        """Plain HTML, which needs no widget extension and stays in a saved notebook."""
+        share = self._done / self._total if self._total else 0
+        bar = f'<progress value="{share:.3f}"></progress> <code>{html.escape(line)}</code>'
+        content = {"text/html": bar, "text/plain": line}
+        if self._cell is None:
+            self._cell = sys.modules["IPython"].display.display(content, raw=True, display_id=True)
+        else:
+            self._cell.update(content, raw=True)

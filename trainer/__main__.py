@@ -2,7 +2,16 @@ import sys
 
 from estimator_base.cli.verbs import Program
 from estimator_base.scripts.launching import script
-from trainer import evaluate_run, export_run, list_plugins, retrain, rollback, run_experiment
+from trainer import (
+    evaluate_run,
+    export_run,
+    list_plugins,
+    new_plugin,
+    retrain,
+    rollback,
+    run_experiment,
+    tune,
+)
 
 main = Program(
     "python -m trainer",
@@ -13,7 +22,9 @@ main = Program(
         "export": export_run,
         "retrain": retrain,
         "rollback": rollback,
+        "tune": tune,
         "list": list_plugins,
+        "new": new_plugin,
     },
     default_verb="run",
     raw_verbs={"script": script},

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from input_fns import Spec
 from input_fns.lineage import Lineage
 from trainer.cluster.placement import batches_a_step, new_run_config
 from trainer.config import DATA_SETTINGS, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
-from trainer.feeding.data import open_data
+from trainer.feeding.data import Data, open_data
 from trainer.loop.evaluation import check_evaluable
 from trainer.loop.threads import session_config
 from trainer.model import Model
@@ -55,10 +56,11 @@ class Experiment:
         lineage: Lineage | None = None,
         is_refresher: bool = False,
         spec: Spec | None = None,
+        data: Data | None = None,
     ) -> None:
         """A refresher starts from weights that the same model learnt from much the same data.
 
-        A worker in a cluster is given the chief's `spec`.
+        A worker in a cluster is given the chief's `spec`, and a search's trials share `data`.
         """
         self.config, self.plugins, self.folder = config, plugins, folder
         self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
@@ -75,6 +77,7 @@ class Experiment:
         elif not (to_train or latest):
             raise ConfigError(f"{folder} has no checkpoint yet. Train there first.")
 
+        self.on_evaluation: Callable[[Record], None] = lambda record: None
         self.seed = config.seed or 0
         run_config = new_run_config(
             model_dir=str(folder),
@@ -85,7 +88,7 @@ class Experiment:
             log_step_count_steps=None,
         )
         spec = Spec.from_json(self.earlier.spec) if self.earlier else spec
-        self.data = open_data(
+        self.data = data or open_data(
             plugins, config, run_config, spec=spec, to_train=to_train, lineage=lineage
         )
         if self.data.eval:
@@ -123,6 +126,11 @@ class Experiment:
             self.model.built[_MODES.PREDICT].graph, self.data.batch_size, config.threads
         )
         self.estimator = self.model.estimator(run_config.replace(session_config=threads))
+
+    @property
+    def beyond_the_record(self) -> dict[str, Any]:
+        """The settings that may be Python objects."""
+        return {"model": self.config.model, "params": self.plugins.params}
 
     def new_record(self) -> Record:
         config, plugins = self.config, self.plugins

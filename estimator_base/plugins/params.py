@@ -22,7 +22,7 @@ class _Text:
             return json.loads({"True": "true", "False": "false"}.get(self.text, self.text))
         except ValueError:
             if self.text.startswith("[") and self.text.endswith("]"):
-                return [_Text(item).guess() for item in _split(self.text[1:-1])]
+                return [_Text(item).guess() for item in split_items(self.text[1:-1])]
         try:
             return float(self.text)  # Such as .5, which JSON does not allow.
         except ValueError:
@@ -40,7 +40,7 @@ def parse_params(value: object) -> dict[str, Any]:
             return dict(json.loads(value))
         except (ValueError, RecursionError) as error:
             raise ValueError(f"valid JSON ({error})") from None
-    pairs = [item.partition("=") for item in _split(value)]
+    pairs = [item.partition("=") for item in split_items(value)]
     if not all(name and equals for name, equals, _ in pairs):
         raise ValueError("name=value pairs such as a=1,b=x,c=[1,2], or a JSON object")
     return {name.strip(): _Text(text.strip()) for name, _, text in pairs}
@@ -61,7 +61,7 @@ def resolve_params(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dic
     return resolved
 
 
-def _split(text: str) -> list[str]:
+def split_items(text: str) -> list[str]:
     """Splits at the commas that are outside square brackets."""
     return [item.strip() for item in re.findall(r"(?:\[[^\]]*\]|[^,])+", text) if item.strip()]
 

@@ -1,14 +1,14 @@
 """The verb `serve`."""
 
 import dataclasses
-import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from estimator_base.cli.settings import setting, takes_keywords_of, text, whole_number
-from estimator_base.errors import ConfigError, ExportError
+from estimator_base.errors import ExportError
+from estimator_base.extras import require_extra
 from estimator_base.progress import notify
 from estimator_base.quiet import tensorflow_logging
 from export.verbs.settings import ModelSettings, source_tags
@@ -41,8 +41,7 @@ class Stopped:
 @takes_keywords_of(ServeSettings)
 def serve(settings: ServeSettings) -> Stopped:
     """Serve the newest version over TensorFlow Serving's REST and gRPC APIs, until stopped."""
-    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
-        raise ConfigError("serve needs its extra: pip install 'estimator-trainer[serve]'.")
+    require_extra("serve", "serve", "starlette", "uvicorn")
     folder = Path(os.path.abspath(os.path.expanduser(settings.path)))
     if not folder.is_dir():
         raise ExportError(f"There is no folder {folder}. Give the one that holds the versions.")

@@ -1,17 +1,20 @@
 """A run's training and evaluation data, and the one spec that they share."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError
+from estimator_base.fingerprints import fingerprint
 from input_fns import Chunks, Spec
 from input_fns.lineage import Lineage
 from trainer.config import DATA_SETTINGS, DEFAULT_BATCH_SIZE, Config
 from trainer.feeding.conformance import as_declared, check_features
 from trainer.feeding.feed import Feed
 from trainer.feeding.opening import Opened
+from trainer.feeding.row_feed import RowFeed
 from trainer.plugins import Plugins
 
 _MODES = tf.estimator.ModeKeys
@@ -27,6 +30,23 @@ class Data:
     batch_size: int
     train: Feed | None
     eval: Feed | None
+    params_read: frozenset[str]
+
+    def fingerprint(self) -> str | None:
+        found = [feed.fingerprint() for feed in (self.train, self.eval) if feed]
+        return fingerprint(map(str, found)) if all(found) else None
+
+    def reused(self, changed: Collection[str], batch_size: int | None) -> "Data | None":
+        """Returns the same rows for a run with other params, unless the input would give others."""
+        train, eval = self.train, self.eval
+        if not (isinstance(train, RowFeed) and isinstance(eval, RowFeed)):
+            return None  # Such an input is called for each graph anyway.
+        if self.params_read.intersection(changed):
+            return None
+        size = batch_size or self.batch_size
+        return dataclasses.replace(
+            self, batch_size=size, train=train.in_batches_of(size), eval=eval.in_batches_of(size)
+        )
 
     @property
     def real_rows(self) -> Feed:
@@ -94,7 +114,7 @@ def open_data(
                 )
     for feed in filter(None, (train, eval)):
         check_features(feed.name, feed.features, params["spec"].features, source)
-    return Data(params["spec"], params["batch_size"], train, eval)
+    return Data(params["spec"], params["batch_size"], train, eval, frozenset(params_read))
 
 
 def _with_paddings(spec: Spec, feature_spec: Any) -> Spec:

@@ -1,9 +1,10 @@
 """The feed for an input that gives its rows whole, as `Arrays` or `Chunks`, for us to batch."""
 
+import copy
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,6 +51,12 @@ class RowFeed:
                 found_label(plugin, labels),
             )
             self._check_labels(rows)
+
+    def in_batches_of(self, batch_size: int) -> Self:
+        """The copy shares what has been read and preprocessed."""
+        other = copy.copy(self)
+        other._batch_size = min(batch_size, len(self._rows))
+        return other
 
     def known_steps(self) -> int:
         return math.ceil(len(self._rows) / self._batch_size)

@@ -12,6 +12,7 @@ from estimator_base.bridge.internals import session_callable
 from estimator_base.errors import ModelError
 from estimator_base.progress import Progress
 from trainer.config import CHECKPOINT_SECONDS
+from trainer.loop.loss_curve import LossCurve
 from trainer.loop.stop_signals import StopRequest
 from trainer.loop.summaries import Summaries
 from trainer.loop.weights import Weights
@@ -67,12 +68,13 @@ class TrainingHook(tf.estimator.SessionRunHook):
         on_checkpoint: Callable[[int, bool], bool],
         progress: Progress,
         stop: StopRequest,
+        curve: LossCurve,
     ) -> None:
         """`on_checkpoint` gets the step and whether an evaluation is due, and says if to go on."""
         self._model, self._schedule, self._checkpoints = model, schedule, checkpoints
         self._on_checkpoint, self._progress, self.stop = on_checkpoint, progress, stop
         self._input_ran_out = self.is_evaluating = False
-        self.step = 0
+        self.step, self._curve = 0, curve
         # True from the last checkpoint on, if one of the model's hooks asked to stop.
         self.was_ended_by_the_model = False
         # The next step at which each is due.
@@ -158,6 +160,7 @@ class TrainingHook(tf.estimator.SessionRunHook):
                 "minimize as global_step, or to a Keras optimizer as `iterations`."
             )
         self.step, self._loss = step, loss
+        self._curve.add(step, float(loss))
         if time.monotonic() >= self._report_at:
             self._report()
 

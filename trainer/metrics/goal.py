@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+from collections.abc import Collection
 from typing import Any, Self
 
 from estimator_base.cli.settings import text
@@ -33,6 +34,11 @@ class Goal:
         if value is None or over is None:
             return math.nan
         return value - over if self.is_higher_better else over - value
+
+
+def main_metric(names: Collection[str]) -> str:
+    usual = ("auc", "accuracy", "exact_match", "rmse", "mae")
+    return next((name for name in usual if name in names), "loss")
 
 
 def goal_text(value: Any) -> str:

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from estimator_base.extras import require_extra
 from estimator_base.quiet import tensorflow_logging
 from export.versions import served_version
 from trainer.retraining import tracking
@@ -16,7 +17,7 @@ from trainer.retraining.state import Attempt, Promotion
 
 def call_job(config: RetrainConfig) -> Retrained:
     if config.mlflow:
-        tracking.check_installed()
+        require_extra("mlflow", "--mlflow", "mlflow")
     with calling(config) as job:
         for promotion in job.withdrawn():
             promotion.is_forgiven |= config.after_rollback

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from estimator_base.fingerprints import fingerprint
 from input_fns.lineage import Lineage
 from trainer.experiment import Experiment
 from trainer.metrics.rows import class_names
@@ -27,7 +26,7 @@ class Opener:
         """Writes nothing. A new attempt is not yet the job's pending one."""
         if pending := to_resume(self.job, wanted):
             experiment = self._experiment(pending)
-            if pending.files or _rows_fingerprint(experiment) == pending.rows:
+            if pending.files or experiment.data.fingerprint() == pending.rows:
                 if pending.digests != wanted.digests:
                     self.job.notes.append(
                         "It finished an earlier call's run; newer files come next."
@@ -54,7 +53,7 @@ class Opener:
             self.job.notes.append("None of the served weights fit, so it started from new ones.")
             attempt.warm_start, attempt.is_refresher = None, False
             experiment = self._experiment(attempt)
-        attempt.rows = _rows_fingerprint(experiment)
+        attempt.rows = experiment.data.fingerprint()
         return attempt, experiment
 
     def _warm_start(self) -> str | None:
@@ -68,6 +67,7 @@ class Opener:
         folder = self.job.run_folder(attempt.run)
         config = self.config.of_run(
             model_dir=folder,
+            export_dir=None,  # So that nothing could publish from this run past the gate.
             warm_start=attempt.warm_start,
             data=attempt.data or self.config.data,
             eval_data=attempt.eval_data or self.config.eval_data,
@@ -84,8 +84,3 @@ class Opener:
         )
         check_untouched(attempt.files)
         return experiment
-
-
-def _rows_fingerprint(experiment: Experiment) -> str | None:
-    found = [feed.fingerprint() for feed in (experiment.data.train, experiment.data.eval) if feed]
-    return fingerprint(map(str, found)) if all(found) else None

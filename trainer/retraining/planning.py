@@ -1,6 +1,5 @@
 """What a call is asked to train on, and whether that is news. None of it needs TensorFlow."""
 
-import json
 import os
 import sys
 from collections.abc import Collection
@@ -9,12 +8,11 @@ from typing import Any
 from estimator_base.errors import DataError, listing
 from estimator_base.fingerprints import fingerprint
 from estimator_base.plugins.user_code import is_users_file
-from trainer.config import given_settings
+from trainer.config import settings_fingerprint
 from trainer.retraining.data_files import Chooser, Files, digest, size_in, without
 from trainer.retraining.job import Job
 from trainer.retraining.settings import NONE, RetrainConfig
 from trainer.retraining.state import Attempt
-from trainer.runs.record import recordable
 
 # These change neither the candidate nor the verdict on it, except through the files.
 _OF_NO_EFFECT = (
@@ -41,15 +39,11 @@ def plan(config: RetrainConfig, job: Job) -> Attempt:
         except DataError:  # The input may take something other than paths, and will say if not.
             if config.window:
                 raise
-    settings = {
-        name: getattr(value, "__qualname__", "function") if callable(value) else value
-        for name, value in given_settings(config).items()
-        if name not in _OF_NO_EFFECT
-    }
-    settings["export_dir"] = os.path.relpath(job.export_dir, job.folder)
-    settings["has_eval_data"] = bool(given[1])
+    export_dir = os.path.relpath(job.export_dir, job.folder)
     return Attempt(
-        settings=fingerprint([json.dumps(recordable(settings), sort_keys=True)])[:20],
+        settings=settings_fingerprint(
+            config, _OF_NO_EFFECT, export_dir=export_dir, has_eval_data=bool(given[1])
+        ),
         data=paths[0],
         eval_data=paths[1],
         files=files,

@@ -66,12 +66,6 @@ class RetrainConfig(Config):
         if self.window and not any(isinstance(each, str) for each in data_items(self.data)):
             raise ConfigError("--window chooses among files. Name them with --data.")
 
-    def of_run(self, **changes: Any) -> Config:
-        """Returns one run's settings, by which nothing could publish past the gate."""
-        changes["export_dir"] = None
-        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(Config)}
-        return Config(**settings | changes)
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RollbackConfig(Settings):

@@ -1,11 +1,9 @@
 """Logs a job's runs and versions to MLflow."""
 
 import importlib.metadata
-import importlib.util
 import os
 from typing import Any
 
-from estimator_base.errors import ConfigError
 from export.rollbacks import origin_of
 from export.versions import versions_in
 from trainer.retraining.job import Job
@@ -13,11 +11,6 @@ from trainer.runs.record import read_record
 
 # Params are cut to what every MLflow store takes.
 _LONGEST_VALUE = 500
-
-
-def check_installed() -> None:
-    if not importlib.util.find_spec("mlflow"):
-        raise ConfigError("--mlflow needs MLflow: pip install 'estimator-trainer[mlflow]'.")
 
 
 def track(job: Job) -> None:

@@ -10,9 +10,12 @@ from pathlib import Path
 
 from estimator_base.errors import ConfigError
 from estimator_base.folders import locked, writable_folder
+from estimator_base.progress import in_notebook
 from estimator_base.scratch import gathering_temporary_files
 from estimator_base.stopping import stoppable
-from trainer.config import PathLike
+from trainer.config import Config, PathLike
+
+_SIGNS_OF_WORK = ("checkpoint", "model.ckpt-*", "events.*")
 
 
 @contextlib.contextmanager
@@ -37,7 +40,7 @@ def claimed_folder(model_dir: PathLike | None, model: str) -> Iterator[Path]:
         try:
             yield folder
         except BaseException:
-            if is_new and not _has_checkpoints(folder) and not any(folder.glob("events.*")):
+            if is_new and not any(any(folder.rglob(each)) for each in _SIGNS_OF_WORK):
                 shutil.rmtree(folder, ignore_errors=True)
                 for parent in made:
                     with contextlib.suppress(OSError):  # Another run may have put something there.
@@ -55,5 +58,6 @@ def _new_folder_in(parent: Path) -> Path:
     return folder
 
 
-def _has_checkpoints(folder: Path) -> bool:
-    return (folder / "checkpoint").exists() or any(folder.glob("model.ckpt-*"))
+def how_to_go_on(config: Config, folder: Path) -> str:
+    where = f'model_dir="{folder}"' if in_notebook() else f"--model_dir={folder}"
+    return "To go on, run the same again" + ("." if config.model_dir else f" with {where}.")

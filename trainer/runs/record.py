@@ -43,6 +43,8 @@ class Record:
     metrics_of: str | None = None
     # Each evaluation's metrics, with its "step".
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    # Pairs of a step and the mean training loss since the one before.
+    loss_curve: list[list[float]] = dataclasses.field(default_factory=list)
     # The steps in the history that compete, and a hash of the code and data that scored them.
     compared_steps: list[int] = dataclasses.field(default_factory=list)
     compared_on: str | None = None
@@ -51,6 +53,12 @@ class Record:
     # The checkpoints that the folder held before its first run, each name with its step, or with
     # None if the run does not rest on it.
     inherited: dict[str, int | None] = dataclasses.field(default_factory=dict)
+
+    def rows_by_step(self) -> list[dict[str, Any]]:
+        rows = {step: {"step": step, "train_loss": loss} for step, loss in self.loss_curve}
+        for entry in self.history:
+            rows[entry["step"]] = rows.get(entry["step"], {}) | entry
+        return [rows[step] for step in sorted(rows)]
 
     def metrics_at(self, step: int) -> dict[str, Any]:
         """Returns none for a step that was not evaluated."""

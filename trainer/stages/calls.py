@@ -75,6 +75,7 @@ def evaluate(config: Config) -> Result:
         global_step=step_of(checkpoint),
         metrics=metrics,
         notes=tuple(experiment.notes),
+        _given=experiment.beyond_the_record,
     )
 
 

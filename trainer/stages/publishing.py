@@ -12,8 +12,7 @@ from export import versions
 from export.building.exporter import Options, stage_version
 from export.building.verification import ROWS_TO_COMPARE, predict_references
 from export.finishing import publishing
-from export.graphs.saved_model_file import SERVE, read_saved_model, tagged_graph
-from export.graphs.signatures import DEFAULT_SIGNATURE, signatures_of
+from export.graphs.saved_model_file import SERVE
 from export.manifest import Manifest, read_manifest, version_with
 from export.receivers import RECEIVERS
 from export.sources.checkpoint_files import with_moving_averages
@@ -23,6 +22,7 @@ from trainer.loop.summaries import event_files
 from trainer.result import Result
 from trainer.runs.checkpoints import step_of, weights_fingerprint
 from trainer.runs.record import Record
+from trainer.stages.reopening import default_signature
 from trainer.stages.scoring import chosen_checkpoint, score
 
 
@@ -42,8 +42,9 @@ def publish(experiment: Experiment, record: Record, *, on_request: bool) -> Resu
         global_step=manifest.global_step,
         metrics=manifest.metrics,
         saved_model=str(version),
-        signature=signatures_of(tagged_graph(read_saved_model(version)))[DEFAULT_SIGNATURE],
+        signature=default_signature(version),
         notes=tuple(experiment.notes),
+        _given=experiment.beyond_the_record,
     )
 
 

@@ -5,9 +5,11 @@ from estimator_base.progress import Progress, notify
 from trainer.cluster.chief import Chief
 from trainer.cluster.spreading import train_here
 from trainer.experiment import Experiment
+from trainer.loop.loss_curve import LossCurve
 from trainer.loop.stop_signals import StopRequest
 from trainer.loop.training_hook import Schedule, TrainingHook
 from trainer.result import describe_metrics
+from trainer.runs.folder import how_to_go_on
 from trainer.runs.record import Record
 from trainer.runs.standings import is_out_of_patience
 from trainer.stages.scoring import score_into
@@ -26,6 +28,9 @@ def train(experiment: Experiment, record: Record, chief: Chief | None = None) ->
         trainers=chief.task.trainers if chief and not config.strategy else 1,
     )
     stop = StopRequest()
+    # A recovery may have gone back to an earlier step.
+    record.loss_curve = [point for point in record.loss_curve if point[0] <= record.global_step]
+    curve = LossCurve(record.loss_curve, schedule.last_step)
 
     def on_checkpoint(step: int, evaluation_is_due: bool) -> bool:
         record.global_step, record.metrics, record.metrics_of = step, {}, None
@@ -52,6 +57,7 @@ def train(experiment: Experiment, record: Record, chief: Chief | None = None) ->
                 on_checkpoint=on_checkpoint,
                 progress=bar,
                 stop=stop,
+                curve=curve,
             )
             try:
                 hooks = [hook, chief.pacer(hook)] if chief else [hook]
@@ -69,10 +75,8 @@ def train(experiment: Experiment, record: Record, chief: Chief | None = None) ->
                 record.stopped_at = record.global_step
                 store(record, experiment)
     if stop.made:
-        raise TryAgainLater(
-            f"Stopped on request, and saved step {record.global_step:,}. To go on, run the same "
-            "again" + ("." if config.model_dir else f" with --model_dir={experiment.folder}.")
-        )
+        saved = f"Stopped on request, and saved step {record.global_step:,}."
+        raise TryAgainLater(f"{saved} {how_to_go_on(config, experiment.folder)}")
 
 
 def store(record: Record, experiment: Experiment) -> None:
@@ -97,3 +101,4 @@ def _judge(record: Record, experiment: Experiment) -> None:
         record.stopped_at, record.stopped_early = record.global_step, True
     store(record, experiment)
     notify(f"eval: step {record.global_step:,}, {describe_metrics(record.metrics)}")
+    experiment.on_evaluation(record)

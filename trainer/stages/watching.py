@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from estimator_base.errors import ConfigError, suggest
 from trainer.experiment import Experiment
+from trainer.metrics.goal import Goal
 from trainer.runs.record import Record
 from trainer.runs.standings import best_among, watched_goal
 
@@ -20,10 +21,14 @@ def evaluation_interval(experiment: Experiment) -> int | None:
 
 
 def check_watchable(experiment: Experiment, record: Record) -> None:
-    if not (goal := watched_goal(record)):
-        return
+    if goal := watched_goal(record):
+        check_is_a_metric(
+            experiment, goal, "--best" if experiment.config.best else "--early_stopping"
+        )
+
+
+def check_is_a_metric(experiment: Experiment, goal: Goal, flag: str) -> None:
     if not experiment.data.eval:
-        flag = "--best" if experiment.config.best else "--early_stopping"
         raise ConfigError(
             f"{flag} needs evaluations, and this input gives only training data. Give it a `mode` "
             "argument, or use --eval_input."
@@ -32,7 +37,7 @@ def check_watchable(experiment: Experiment, record: Record) -> None:
     numbers = ["loss", *(name for name, metric in metrics.items() if _is_a_number(metric))]
     if goal.metric not in numbers:
         raise ConfigError(
-            f"--best needs a metric that is one number, and the model {experiment.model.name!r} "
+            f"{flag} needs a metric that is one number, and the model {experiment.model.name!r} "
             f"has none named {goal.metric!r}. {suggest(goal.metric, numbers)}"
         )
 

@@ -103,7 +103,7 @@ class WarmStart:
             scope = name.rpartition("/")[0]
             own = [a for a in averages if a.removesuffix(_AVERAGE) in (name, f"{scope}/{name}")]
             for each in (name, *(a for a in own if a not in self._carried)):
-                for initializer in (copy.initializer for copy in copies[each]):
+                for initializer in (local.initializer for local in copies[each]):
                     session.run(initializer, {initializer.inputs[1]: values})
 
     def _carry_all(self, new: Traced, old: dict[str, Layout]) -> None:

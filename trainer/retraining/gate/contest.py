@@ -12,7 +12,7 @@ from export.graphs.signatures import DEFAULT_SIGNATURE
 from export.predictor import load_predictor
 from trainer.experiment import Experiment
 from trainer.metrics.evaluation_graph import EvaluationGraph
-from trainer.metrics.goal import Goal
+from trainer.metrics.goal import Goal, main_metric
 from trainer.metrics.rows import Mask, Rows
 from trainer.metrics.scorer import METRICS, task_of
 from trainer.model import Model
@@ -24,7 +24,6 @@ from trainer.retraining.settings import RetrainConfig
 from trainer.runs.record import read_record
 from trainer.stages.publishing import Staged
 
-_USUAL_METRICS = ("auc", "accuracy", "rmse", "mae", "loss")
 # Estimator's own auc is an approximation, and up to 5% of the rows may have an unknown class.
 _AGREEMENT = 0.06
 
@@ -41,8 +40,7 @@ class Contest:
         own = {"loss", *experiment.model.built[tf.estimator.ModeKeys.EVAL].spec.eval_metric_ops}
         if (label := rows.spec.label) and label.deviation:
             own.remove("loss")  # It is in units that differ from one run to the next.
-        usual = (*self._of_export, *(name for name in _USUAL_METRICS if name in own), "loss")
-        self._goal = Goal.parse(config.gate or usual[0])
+        self._goal = Goal.parse(config.gate or main_metric(self._of_export or own))
         if self._goal.metric not in (known := {*own, *self._of_export}):
             raise ConfigError(
                 f"The gate cannot use the metric {self._goal.metric!r} for this model. "

@@ -1,0 +1,1 @@
+"""A search for a model's best params."""

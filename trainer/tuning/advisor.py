@@ -1,0 +1,74 @@
+"""What Optuna makes of the trials so far: which to try next, and whether to end one early."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import TrialState
+
+from trainer.metrics.goal import Goal
+from trainer.tuning.log import COMPLETE, Trial
+from trainer.tuning.space import Range, Space
+
+_RANDOM_TRIALS, _TRIALS_BEFORE_PRUNING = 6, 4
+
+
+class Advisor:
+    """It is told everything anew for each trial, so a search that was killed goes on the same."""
+
+    def __init__(self, space: Space, defaults: Mapping[str, Any], goal: Goal, seed: int) -> None:
+        self._distributions = {k: _distribution(each, defaults.get(k)) for k, each in space.items()}
+        self._sign, self._seed = (1 if goal.is_higher_better else -1), seed
+
+    def next_choices(self, earlier: list[Trial]) -> dict[str, Any]:
+        usual = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        study = optuna.create_study(
+            direction="maximize",
+            sampler=optuna.samplers.TPESampler(
+                seed=(self._seed + 7919 * len(earlier)) % 2**32, n_startup_trials=_RANDOM_TRIALS
+            ),
+            # A high learning rate starts badly, so the first evaluation never decides.
+            pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, n_warmup_steps=1),
+        )
+        optuna.logging.set_verbosity(usual)
+        study.add_trials(map(self._as_told, earlier))
+        self._trial = study.ask(self._distributions if earlier else {})
+        self._reported = 0
+        return dict(self._trial.params)
+
+    def is_behind(self, progress: list[float | None]) -> bool:
+        """Takes the metric at each evaluation of the trial that it has just chosen."""
+        for index, value in list(enumerate(progress))[self._reported :]:
+            self._trial.report(self._score(value), index)
+        self._reported = len(progress)
+        return bool(self._trial.should_prune())
+
+    def _as_told(self, trial: Trial) -> optuna.trial.FrozenTrial:
+        """A failed trial counts as pruned, since the sampler would learn nothing from a failure."""
+        return optuna.trial.create_trial(
+            state=TrialState.COMPLETE if trial.state == COMPLETE else TrialState.PRUNED,
+            value=self._score(trial.value) if trial.state == COMPLETE else None,
+            params=trial.choices,
+            distributions={name: self._distributions[name] for name in trial.choices},
+            intermediate_values=dict(enumerate(map(self._score, trial.progress))),
+        )
+
+    def _score(self, value: float | None) -> float:
+        return math.nan if value is None else self._sign * value
+
+
+def _distribution(values: Range | tuple[str, ...], default: Any) -> BaseDistribution:
+    if not isinstance(values, Range):
+        return CategoricalDistribution(values)
+    like = default[0] if isinstance(default, list | tuple) and default else default
+    if isinstance(like, int) or (like is None and values.looks_whole):
+        return IntDistribution(math.ceil(values.low), math.floor(values.high), log=values.is_log)
+    return FloatDistribution(values.low, values.high, log=values.is_log)

@@ -1,0 +1,57 @@
+"""`search.json`: the trials that have ended. The next one follows from these and the seed."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+from estimator_base.errors import ConfigError
+from estimator_base.files import read_versioned_json, write_versioned_json
+
+FORMAT_VERSION = 1
+FILE_NAME = "search.json"
+COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
+
+
+@dataclasses.dataclass(kw_only=True)
+class Trial:
+    number: int
+    # What was searched, as Optuna gave it. The first trial has none: it takes the defaults.
+    choices: dict[str, Any]
+    # The same as the model got it.
+    params: dict[str, Any] = dataclasses.field(default_factory=dict)
+    state: str = COMPLETE
+    value: float | None = None
+    # The metric at each of its evaluations.
+    progress: list[float | None] = dataclasses.field(default_factory=list)
+    error: str | None = None
+
+
+@dataclasses.dataclass(kw_only=True)
+class Log:
+    # Hashes of the "settings", "code" and "data" that the trials share.
+    fingerprints: dict[str, str | None]
+    trials: list[Trial] = dataclasses.field(default_factory=list)
+    best: int | None = None
+
+    def write(self, folder: Path) -> None:
+        write_versioned_json(folder / FILE_NAME, dataclasses.asdict(self), FORMAT_VERSION)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        if not (folder / FILE_NAME).exists():
+            return None
+        content = read_versioned_json(folder / FILE_NAME, FORMAT_VERSION, ConfigError)
+        try:
+            content["trials"] = [Trial(**each) for each in content["trials"]]
+            return cls(**content)
+        except (TypeError, KeyError) as error:
+            raise ConfigError(f"{folder / FILE_NAME} is damaged ({error}). Restore it.") from None
+
+
+def trial_folder(folder: Path, number: int) -> Path:
+    return folder / "trials" / f"{number:03}"
+
+
+def best_trial_in(folder: Path) -> Path | None:
+    log = Log.read(folder)
+    return trial_folder(folder, log.best) if log and log.best is not None else None
