@@ -12,8 +12,8 @@ PUBLIC = {
     "model_fns": "ModelError Preprocessed preprocess register_estimator register_model",
     "export": "ExportError Imported Predictor check convert import_model load_predictor predict "
     "register_receiver save_scope serve show",
-    "trainer": "ConfigError Result Retrained evaluate_run export_run list_plugins retrain "
-    "rollback run_experiment",
+    "trainer": "ConfigError Result Retrained Tuned evaluate_run export_run list_plugins load_run "
+    "new_plugin report retrain rollback run_experiment tune",
 }
 
 

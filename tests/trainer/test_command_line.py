@@ -30,11 +30,13 @@ def test_help_does_not_import_tensorflow(program):
 @pytest.mark.parametrize(
     ("program", "verb", "page"),
     [(main, verb, "flags") for verb in ("run", "evaluate", "export", "list")]
+    + [(main, "retrain", "retraining"), (main, "rollback", "retraining"), (main, "tune", "tuning")]
+    + [(main, "report", "reports"), (export_main, "serve", "serving")]
     + [(export_main, verb, "toolkit") for verb in ("show", "check", "predict", "convert")],
 )
 def test_every_flag_is_in_the_manual(program, verb, page, capsys):
     assert program([verb, "--help"]) == 0
-    manual = (ROOT / f"docs/{page}.md").read_text()
+    manual = "".join((ROOT / f"docs/{name}.md").read_text() for name in (page, "flags"))
     for flag in re.findall(r"^  (--\w+)", capsys.readouterr().out, re.MULTILINE):
         assert f"`{flag}" in manual
 

@@ -13,6 +13,8 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
+from estimator_base.errors import ConfigError
+from estimator_base.plugins.params import parse_params, resolve_params
 from trainer.metrics.goal import Goal
 from trainer.tuning.log import COMPLETE, Trial
 from trainer.tuning.space import Range, Space
@@ -24,7 +26,9 @@ class Advisor:
     """It is told everything anew for each trial, so a search that was killed goes on the same."""
 
     def __init__(self, space: Space, defaults: Mapping[str, Any], goal: Goal, seed: int) -> None:
-        self._distributions = {k: _distribution(each, defaults.get(k)) for k, each in space.items()}
+        self._distributions = {
+            k: _distribution(k, each, defaults.get(k)) for k, each in space.items()
+        }
         self._sign, self._seed = (1 if goal.is_higher_better else -1), seed
 
     def next_choices(self, earlier: list[Trial]) -> dict[str, Any]:
@@ -65,10 +69,17 @@ class Advisor:
         return math.nan if value is None else self._sign * value
 
 
-def _distribution(values: Range | tuple[str, ...], default: Any) -> BaseDistribution:
+def _distribution(name: str, values: Range | tuple[str, ...], default: Any) -> BaseDistribution:
     if not isinstance(values, Range):
+        for choice in values:  # So that a wrong one is refused before any trial.
+            resolve_params(parse_params(f"{name}={choice}"), {name: default})
         return CategoricalDistribution(values)
     like = default[0] if isinstance(default, list | tuple) and default else default
-    if isinstance(like, int) or (like is None and values.looks_whole):
-        return IntDistribution(math.ceil(values.low), math.floor(values.high), log=values.is_log)
-    return FloatDistribution(values.low, values.high, log=values.is_log)
+    if isinstance(like, str | bool):
+        raise ConfigError(f"In --search, {name} is no number. Give its choices, as in {name}=A|B.")
+    if not (isinstance(like, int) or (like is None and values.looks_whole)):
+        return FloatDistribution(values.low, values.high, log=values.is_log)
+    low, high = math.ceil(values.low), math.floor(values.high)
+    if low > high:
+        raise ConfigError(f"In --search, the range of {name} has no whole number. Widen it.")
+    return IntDistribution(low, high, log=values.is_log)

@@ -1,0 +1,112 @@
+import json
+import signal
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from input_fns import Arrays
+from model_fns import ModelError
+from tests.processes import Fault, Trainer
+from tests.support import line, points, points_of, weights
+from tests.tables import people
+from trainer import ConfigError, evaluate_run, load_run, run_experiment, tune
+
+LINE = {"model": line, "input": points, "train_steps": 20, "model_dir": "search"}
+
+
+def test_it_prunes_survives_divergence_reads_once_and_exports_the_best():
+    reads = []
+
+    def rows(mode):
+        reads.append(mode)
+        x, y = points_of(seed=int(mode == "train"))
+        return Arrays({"x": x}, y)
+
+    search = {"rate": "log:1e-4:300", "batch_size": [10, 50]}
+    found = tune(**LINE | {"input": rows}, search=search, trials=14, params={"rate": 0.01})
+    assert reads == ["train", "eval"]
+    assert {each["state"] for each in found.trials} == {"complete", "pruned", "failed"}
+    (default,) = [each for each in found.trials if each["trial"] == 0]
+    assert (default["rate"], default["batch_size"]) == (0.01, 100)
+    assert found.metrics["loss"] == found.trials[0]["loss"] < default["loss"] / 10
+    assert found.params == {name: found.trials[0][name] for name in search}
+    assert weights(f"{found.saved_model}/variables/variables")["w"] == weights(found.model_dir)["w"]
+    pruned = next(each["trial"] for each in found.trials if each["state"] == "pruned")
+    assert load_run(f"search/trials/{pruned:03}").global_step in (10, 15)
+    assert load_run("search").saved_model == found.saved_model
+
+
+def test_a_killed_search_goes_on_to_the_outcome_of_an_unbroken_one():
+    people().to_csv("people.csv", index=False)
+    flags = [
+        "tune",
+        "--model=wide_deep",
+        "--data=people.csv",
+        "--train_steps=20",
+        "--trials=7",
+        "--json",
+    ]
+    flags.append(
+        "--search=learning_rate=log:1e-4:1e-1,optimizer=adam|sgd,hidden_units=[8,4]|[16],embedding_size=2:6"
+    )
+    unbroken = Trainer(*flags, "--model_dir=unbroken")
+    kill = partial(signal.raise_signal, signal.SIGKILL)
+    for function, nth in [
+        ("trainer.runs.checkpoints.Checkpoints.save", 7),
+        ("trainer.tuning.log.Log.write", 5),
+    ]:
+        Trainer(*flags, "--model_dir=killed", fault=Fault(kill, function, nth)).ends_with(
+            -signal.SIGKILL
+        )
+    outputs = [each.ends_with(0) for each in (unbroken, Trainer(*flags, "--model_dir=killed"))]
+    assert "Resuming after 4 of 7 trials" in outputs[1]
+    expected, found = (json.loads(each.splitlines()[-1]) for each in outputs)
+    assert (found["trials"], found["metric"]) == (expected["trials"], "auc")
+    assert weights(found["model_dir"]) == weights(expected["model_dir"])
+
+
+def test_a_search_can_be_lengthened_but_not_changed():
+    first = tune(**LINE, search="rate=0.01:0.2", trials=2)
+    assert tune(**LINE, search="rate=0.01:0.2", trials=2).saved_model == first.saved_model
+    assert len(tune(**LINE, search="rate=0.01:0.2", trials=3).trials) == 3
+    with pytest.raises(ConfigError, match="other settings"):
+        tune(**LINE, search="rate=0.01:0.3", trials=4)
+
+
+def test_a_search_in_which_every_trial_diverges_says_so():
+    with pytest.raises(ModelError, match=r"No trial gave a loss.*loss became"):
+        tune(**LINE, search="rate=1e5|1e6", params={"rate": 1e5}, trials=2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"search": None}, "Name what to vary"),
+        ({"search": "learning_rate=0.1"}, "name=LOW:HIGH"),
+        ({"search": "learning_rate=log:0:1"}, "above 0"),
+        ({"search": "learnig_rate=0.1:1"}, "Did you mean 'learning_rate'"),
+        ({"search": "learning_rate=fast|slow"}, "must be a number"),
+        ({"search": "optimizer=1:2"}, "choices"),
+        ({"search": "batch_size=0.2:0.8"}, "no whole number"),
+        ({"metric": "auc"}, "none named 'auc'"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_trial(settings, message):
+    with pytest.raises(ConfigError, match=message):
+        tune(**{"model": "mnist_softmax", "search": "learning_rate=0.1:1"} | settings)
+    assert not Path("runs").exists()
+
+
+def test_twenty_trials_match_or_beat_the_defaults_on_rows_that_they_never_saw(real_data):
+    data = {"model": "mnist_softmax", "train_steps": 400}
+    default = run_experiment(**data)
+    found = tune(**data, search="learning_rate=log:1e-4:1e-1,optimizer=adam|sgd", metric="accuracy")
+    scores = [
+        evaluate_run(model_dir=each.model_dir, eval_data=real_data / "mnist_t10k").metrics[
+            "accuracy"
+        ]
+        for each in (default, found)
+    ]
+    print(scores, found)
+    assert scores[1] >= scores[0]
