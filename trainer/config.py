@@ -3,20 +3,18 @@
 import dataclasses
 import json
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from estimator_base.cli.settings import Settings, one_of, setting, switch, text, texts, whole_number
 from estimator_base.errors import ConfigError
-from estimator_base.fingerprints import fingerprint
 from estimator_base.plugins.loading import is_file_source
 from estimator_base.plugins.params import parse_params
 from estimator_base.plugins.registry import PluginRef
 from export.verbs.settings import PublishSettings
 from input_fns.paths import absolute, data_items
 from trainer.metrics.goal import goal_text
-from trainer.runs.record import recordable
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
@@ -243,13 +241,3 @@ def given_settings(config: Settings) -> dict[str, Any]:
     """Returns the settings that differ from their defaults."""
     fields = dataclasses.fields(config)
     return {f.name: value for f in fields if (value := getattr(config, f.name)) != f.default}
-
-
-def settings_fingerprint(config: Settings, ignoring: Collection[str], **more: Any) -> str:
-    """A function counts by its name. Its code has a fingerprint of its own."""
-    settings = {
-        name: getattr(value, "__qualname__", "function") if callable(value) else value
-        for name, value in given_settings(config).items()
-        if name not in ignoring
-    }
-    return fingerprint([json.dumps(recordable(settings | more), sort_keys=True)])[:20]

@@ -10,13 +10,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_base.bridge.internals import warm_start_settings
+from estimator_base.bridge.internals import keep_keras_compile_args, warm_start_settings
 from estimator_base.errors import DataError, ModelError
 from estimator_base.op_errors import failed_op_name, op_error_text
 from estimator_base.plugins.user_code import blame, users_frames
 from export.building.optional_inputs import with_optional_features
 from input_fns.padding import as_the_input_gave
 from model_fns.registry import ModelPlugin
+from trainer.cluster.placement import local_sessions
 from trainer.feeding.conformance import CHECK_SCOPE
 from trainer.seeding import seeded
 
@@ -146,7 +147,7 @@ class Model:
         return spec
 
     def _make_canned(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
-        with self._running_plugin("while making its Estimator"):
+        with self._running_plugin("while making its Estimator"), local_sessions():
             estimator = self._plugin.call(
                 config=config, params=copy.deepcopy(self._params), model_dir=config.model_dir
             )
@@ -156,6 +157,7 @@ class Model:
                 f"{type(estimator).__name__}. For a model_fn use register_model, and name its "
                 "first argument `features`."
             )
+        keep_keras_compile_args(estimator)
         return estimator
 
     @contextlib.contextmanager

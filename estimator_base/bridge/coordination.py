@@ -39,11 +39,11 @@ def init_run_config(config: Any, tf_config: dict[str, Any]) -> None:
         return
     # Estimator's own reading of TF_CONFIG would demand a chief, where worker 0 may stand for one.
     config._init_distributed_setting_from_environment_var({})
-    kind, index = task.get("type"), int(task.get("index", 0))
+    kind, index = str(task.get("type")), int(task.get("index", 0))
     if kind != _EVALUATOR and not 0 <= index < len(jobs.get(kind, ())):
         raise ValueError(f"The task {task} in TF_CONFIG is not in its cluster {jobs}.")
     chiefs = len(jobs.get("chief", ()))
-    config._task_type, config._task_id = kind, index
+    name_the_task(config, kind, index)
     config._is_chief = (kind, index) == ("chief" if chiefs else "worker", 0)
     config._distribute_coordinator_mode = _MODE
     if kind == _EVALUATOR:  # It does not train, and its strategy could not be copied.
@@ -55,6 +55,11 @@ def init_run_config(config: Any, tf_config: dict[str, Any]) -> None:
         config._global_id_in_cluster = index + (chiefs if kind == "worker" else 0)
         config._num_worker_replicas = chiefs + len(jobs.get("worker", ()))
         config._num_ps_replicas = len(jobs.get("ps", ()))
+
+
+def name_the_task(config: Any, kind: str, index: int) -> None:
+    """RunConfig cannot be told that a worker, under its own name, stands for the chief."""
+    config._task_type, config._task_id = kind, index
 
 
 def should_run_distribute_coordinator(config: Any) -> bool:

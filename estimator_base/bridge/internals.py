@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
@@ -138,6 +139,18 @@ def session_callable(
     """
     options = config_pb2.CallableOptions(feed=feeds, fetch=fetches, target=targets)
     return session._make_callable_from_options(options)
+
+
+def keep_keras_compile_args(estimator: Any) -> None:
+    """Lets an Estimator from `model_to_estimator` build its modes in any order.
+
+    Its first graph swaps Keras's base classes, after which the model cannot say how it was compiled.
+    """
+    function = estimator._model_fn
+    if getattr(function, "__module__", "").endswith(".keras_lib"):
+        model = inspect.getclosurevars(function).nonlocals["keras_model"]
+        arguments = model._get_compile_args()
+        model._get_compile_args = lambda: arguments
 
 
 def warm_start_settings(estimator: Any) -> Any:

@@ -102,7 +102,7 @@ class GrpcApi(
         reply = get_model_metadata_pb2.GetModelMetadataResponse()
         served, _ = self._addressed(request, reply)
         reply.model_spec.signature_name = ""
-        reply.metadata["signature_def"].Pack(self._model.signature_map(served))
+        reply.metadata["signature_def"].Pack(served.signature_map)
         return reply
 
     @_rpc

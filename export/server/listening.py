@@ -7,6 +7,7 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator
+from types import FrameType
 
 import grpc
 import uvicorn
@@ -38,7 +39,11 @@ def listen(model: Model, host: str, rest_port: int, grpc_port: int) -> None:
             timeout_graceful_shutdown=SECONDS_TO_FINISH,
         )
         rest = uvicorn.Server(config)
-        with _stopping(rest), model.following(), _grpc_server(model, address, grpc_port) as port:
+        with (
+            model.following(),
+            _grpc_server(model, address, grpc_port) as (rpc, port),
+            _stopping(rest, rpc),
+        ):
             notify(
                 f"REST: http://{address}:{rest_port}/v1/models/{model.name}\ngRPC: {address}:{port}"
             )
@@ -62,7 +67,7 @@ def _rest_socket(host: str, port: int) -> socket.socket:
 
 
 @contextlib.contextmanager
-def _grpc_server(model: Model, address: str, port: int) -> Iterator[int]:
+def _grpc_server(model: Model, address: str, port: int) -> Iterator[tuple[grpc.Server, int]]:
     # By default gRPC would share a port with a server that is already there.
     options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", LARGEST_REQUEST)]
     server = grpc.server(concurrent.futures.ThreadPoolExecutor(_GRPC_THREADS), options=options)
@@ -73,16 +78,20 @@ def _grpc_server(model: Model, address: str, port: int) -> Iterator[int]:
         raise ConfigError(f"Cannot listen at {address}:{port}. Use another --port.") from None
     server.start()
     try:
-        yield port
+        yield server, port
     finally:
         server.stop(SECONDS_TO_FINISH).wait()
 
 
 @contextlib.contextmanager
-def _stopping(rest: uvicorn.Server) -> Iterator[None]:
+def _stopping(rest: uvicorn.Server, rpc: grpc.Server) -> Iterator[None]:
+    def stop(number: int, frame: FrameType | None) -> None:
+        rest.handle_exit(number, frame)
+        threading.Thread(target=rpc.stop, args=[SECONDS_TO_FINISH]).start()
+
     is_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main_thread else ()
-    usual = {number: signal.signal(number, rest.handle_exit) for number in numbers}
+    usual = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield
     finally:

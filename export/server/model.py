@@ -2,12 +2,13 @@
 
 import contextlib
 import gc
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2
+from tensorflow_serving.apis import get_model_status_pb2
 
 from estimator_base.errors import ExportError
 from estimator_base.progress import notify
@@ -59,9 +60,6 @@ class Model:
             )
         return reply
 
-    def signature_map(self, served: Servable) -> Any:
-        return get_model_metadata_pb2.SignatureDefMap(signature_def=served.signature_defs)
-
     def catch_up(self) -> None:
         """Raises ExportError for a broken highest version, once for each state of its files."""
         versions = self._versions()
@@ -111,8 +109,12 @@ class Model:
 
     def _versions(self) -> dict[int, Path]:
         if any(self._folder.glob("saved_model.pb*")):
-            return {int(self._folder.name) if self._folder.name.isdecimal() else 1: self._folder}
-        return {int(version.name): version for version in versions_in(self._folder)}
+            return {
+                int(self._folder.name)
+                if re.fullmatch(r"\d{1,18}", self._folder.name)
+                else 1: self._folder
+            }
+        return {int(v.name): v for v in versions_in(self._folder) if int(v.name) < 2**63}
 
     def _swap(self, new: Servable | None) -> None:
         old, self._served = self._served and self._served.number, new

@@ -73,7 +73,7 @@ class RestApi:
         served = self._model.find(name, version, url["label"])
         if request.method == "GET":
             spec = {"name": name, "signature_name": "", "version": str(served.number)}
-            signatures = _as_json(self._model.signature_map(served))
+            signatures = _as_json(served.signature_map)
             return orjson.dumps({"model_spec": spec, "metadata": {"signature_def": signatures}})
         if len(body) < _SMALL_BYTES and served.seconds_a_call < _QUICK_SECONDS:
             return _timed_reply(url["verb"], body, served)

@@ -10,6 +10,7 @@ from typing import Any
 import grpc
 import numpy as np
 from numpy.typing import NDArray
+from tensorflow_serving.apis import get_model_metadata_pb2
 
 from estimator_base.errors import ExportError, listing
 from export.graphs.saved_model_file import SERVE
@@ -50,6 +51,10 @@ class Servable:
             warm_up(self._predictor, folder)
         except ExportError as error:
             raise ExportError(f"Its warm-up fails. {error}") from error
+
+    @property
+    def signature_map(self) -> Any:
+        return get_model_metadata_pb2.SignatureDefMap(signature_def=self.signature_defs)
 
     def predict(self, name: str, inputs: Mapping[str, Any], outputs: Sequence[str] = ()) -> Arrays:
         """Takes the inputs in the signature's order."""

@@ -32,7 +32,7 @@ from trainer.cluster.tasks import Task
 
 SERVERS = ("chief-0", "worker-0", "ps-0")
 PEERS = ("worker-0", "worker-1")
-SOFTMAX = ("--model=mnist_softmax", "--model_dir=run", "--train_steps=400")
+SOFTMAX = ("--model=mnist_softmax", "--model_dir=run", "--train_steps=400", "--stall_seconds=30")
 IN_STEP = "--strategy=multi_worker"
 ENDLESS = ("--model=tests.support:line", "--input=tests.support:points", "--model_dir=run")
 LONG = ("--train_steps=1e9", "--checkpoint_every=50", "--stall_seconds=5")
@@ -113,6 +113,47 @@ def test_workers_share_the_work_and_not_the_rows(cluster):
     seen = tf.train.load_variable("run", "seen")
     assert (seen.max(), seen.sum()) == (1, 2000)
     assert tf.train.load_variable("run", "by_task").min() > 100
+
+
+def shuffled_lines(mode):
+    rows = tf.data.Dataset.range(200).filter(lambda row: True).shuffle(200)
+    return rows.map(lambda row: ({"x": tf.zeros(3), "row": row}, 0.0)).batch(10)
+
+
+def sharding_itself(mode, config):
+    rows = tf.data.Dataset.range(200).shard(2, config.task_id)
+    return rows.map(lambda row: ({"x": tf.zeros(3), "row": row}, 0.0)).batch(10)
+
+
+def noting(features, labels, mode):
+    def note(rows):
+        with open("rows.txt", "a") as file:
+            file.write("".join(f"{row}\n" for row in rows))
+
+    spec = regress(plane(features["x"]), labels, mode)
+    if mode != "train":
+        return spec
+    return spec._replace(
+        train_op=tf.group(spec.train_op, tf.numpy_function(note, [features["row"]], []))
+    )
+
+
+@pytest.mark.parametrize("input", ["shuffled_lines", "sharding_itself"])
+def test_one_pass_of_a_dataset_has_each_row_once(cluster, input):
+    plugins = (f"--model={__name__}:noting", f"--input={__name__}:{input}")
+    succeeds(cluster(*PEERS), *plugins, IN_STEP, "--model_dir=run", "--train_steps=10")
+    assert sorted(map(int, Path("rows.txt").read_text().split())) == list(range(200))
+
+
+def test_tasks_that_start_early_do_not_go_by_the_last_calls_word(cluster):
+    flags = ("--model=linear_classifier", "--data=people.csv", "--epochs=2", "--model_dir=run")
+    people().to_csv("people.csv", index=False)
+    succeeds(group := cluster(*SERVERS), *flags)
+    people(800).to_csv("people.csv", index=False)
+    group.start(*flags, only=SERVERS[1:])
+    time.sleep(1.5)
+    group.start(*flags, only=SERVERS[:1])
+    assert set(group.codes(seconds=60).values()) == {0}, group.output
 
 
 def two_cpus():

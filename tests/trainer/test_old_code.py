@@ -204,3 +204,15 @@ def test_a_folder_goes_from_tensorflow_2_15_to_here_and_back(old):
     run_experiment(**named(), train_steps=10)
     assert_nothing_lost(before)
     assert train_on_2_15(15) == pytest.approx(old.train("stock", 15)["loss"], rel=1e-5)
+
+
+def from_keras(config):
+    x = tf.keras.Input([3], name="x")
+    model = tf.keras.Model(x, tf.keras.layers.Dense(1)(x))
+    model.compile(tf.keras.optimizers.legacy.SGD(0.1), "mse")
+    return tf.keras.estimator.model_to_estimator(model, config=config)
+
+
+def test_a_converted_keras_model_is_resumed():
+    losses = [run(model=from_keras, train_steps=steps).metrics["loss"] for steps in (4, 30)]
+    assert losses[1] < losses[0] / 100

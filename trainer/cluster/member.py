@@ -56,8 +56,12 @@ class Member:
 
     @property
     def _chief_is_done(self) -> bool:
-        """Word left by an earlier call counts only if that was asked for the same."""
-        return self._chief.state == DONE and self._chief.said.get("wish") == wish_of(self._config)
+        """Word left by an earlier call counts only for the same flags, and if no chief comes."""
+        chief = self._chief
+        is_current = chief.has_spoken or chief.seconds_silent > self._config.stall_seconds - 1
+        return (
+            is_current and chief.state == DONE and chief.said.get("wish") == wish_of(self._config)
+        )
 
     def _look(self) -> None:
         chief = self._chief
@@ -151,7 +155,7 @@ class _Following(tf.estimator.SessionRunHook):
         self._spec = self._experiment.model.built[tf.estimator.ModeKeys.TRAIN].spec
         self._step_after = step_after(self._spec)
         self._may_burst = not (self._spec.training_hooks or tf.distribute.has_strategy())
-        self._last = first_step_alone(self._spec, self._experiment.train_steps, self._trainers)
+        self._last = first_step_alone(self._experiment.train_steps, self._trainers)
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         self._presence.say(state=TRAINING)

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_base.bridge.coordination import name_the_task
 from estimator_base.errors import TryAgainLater
 from trainer.cluster.tasks import Task
 from trainer.config import Config
@@ -27,8 +28,18 @@ def seen_as(task: Task | None, **more: str) -> Iterator[None]:
 
 def new_run_config(**settings: Any) -> tf.estimator.RunConfig:
     """It tells a plugin which task it is in. Its sessions are local, as all but training's are."""
-    with seen_as(Task.from_environment(), session_master=""):
-        return tf.estimator.RunConfig(**settings)
+    with local_sessions() as task:
+        config = tf.estimator.RunConfig(**settings)
+    if task:
+        name_the_task(config, *task.given_as)
+    return config
+
+
+@contextlib.contextmanager
+def local_sessions() -> Iterator[Task | None]:
+    """For any RunConfig that is made within the block."""
+    with seen_as(task := Task.from_environment(), session_master=""):
+        yield task
 
 
 def local_devices() -> list[str]:

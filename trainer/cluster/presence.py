@@ -41,6 +41,10 @@ class Peer:
     def state(self) -> str | None:
         return self.said.get("state")
 
+    @property
+    def seconds_silent(self) -> float:
+        return time.monotonic() - self._heard_at
+
     def trouble(self, token: str | None, seconds: float) -> EstimatorTrainerError | None:
         """`token` is that of the process which is expected there, if one is."""
         if token and self.said["token"] != token:
@@ -52,7 +56,7 @@ class Peer:
                 return error
             if token:
                 return TryAgainLater(str(error))
-        if time.monotonic() - self._heard_at > seconds and not (token and self.state == DONE):
+        if self.seconds_silent > seconds and not (token and self.state == DONE):
             return TryAgainLater(
                 f"There has been no sign of the task {self.name} for {seconds:,} seconds. Restart "
                 "every task with the same command, and a --model_dir that they all share."

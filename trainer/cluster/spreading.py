@@ -39,7 +39,7 @@ def train_here(experiment: Experiment, task: Task | None, start: int, hooks: Seq
         estimator, batches = _replicated(experiment, task, shares)
     elif task:
         estimator, batches = _with_servers(
-            experiment, task, feed.endless(start + task.rank, task.trainers)
+            experiment, task, feed.endless(start - start % task.trainers + task.rank, task.trainers)
         )
     else:
         estimator, batches = experiment.estimator, feed.endless(start)

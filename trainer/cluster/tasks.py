@@ -24,6 +24,8 @@ class Task:
     cluster: dict[str, list[str]]
     kind: str
     index: int
+    # As TF_CONFIG has it, before a worker was made the chief.
+    given_as: tuple[str, int]
 
     @classmethod
     def from_environment(cls) -> Self | None:
@@ -58,7 +60,11 @@ class Task:
         kind, index = (CHIEF, 0) if kind == "master" or index < 0 else (kind, index)
         cluster = {CHIEF: chiefs, **({WORKER: workers} if workers else {}), **jobs}
         is_alone = len(cluster) == 1 and kind == CHIEF and not has_evaluator
-        return None if is_alone else cls(cluster, kind, index)
+        return (
+            None
+            if is_alone
+            else cls(cluster, kind, index, (task["type"], int(task.get("index", 0))))
+        )
 
     @property
     def name(self) -> str:

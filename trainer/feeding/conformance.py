@@ -132,6 +132,8 @@ def _pair(batch: Any) -> tuple[Any, Any]:
 
 def _describe(plugin: InputPlugin, what: str, tensor: Any, declared: Feature | None) -> Feature:
     start = f"The input {plugin.name!r} gives {what}"
+    if isinstance(tensor, Mapping | tuple):
+        raise DataError(f"{start} as several tensors. Give each a name of its own in one dict.")
     if not isinstance(tensor, _TENSOR):
         raise DataError(
             f"{start} as {type(tensor).__name__}. Give a tensor, or for NumPy data "
@@ -149,5 +151,8 @@ def _describe(plugin: InputPlugin, what: str, tensor: Any, declared: Feature | N
             raise DataError(f"{start} with no known shape. Declare it in features=.")
         return Feature(tensor.dtype, declared.shape, layout=layout)
     if tensor.shape.rank == 0 or (declared and tensor.shape.rank == len(declared.shape)):
-        raise DataError(f'{start} with no batch dimension. Add .batch(params["batch_size"]).')
+        raise DataError(
+            f"{start} with no batch dimension. "
+            'Add .batch(params["batch_size"]), or make a constant a param.'
+        )
     return Feature(tensor.dtype, tensor.shape.as_list()[1:], layout=layout)

@@ -95,6 +95,7 @@ class GraphFeed:
         if self._plugin.takes("config"):  # It can tell the workers apart, and may shard itself.
             return self._batches(lambda dataset: dataset.repeat().skip(done), start_step)
         share = start_step % stride
+        reseed = reseed and start_step - share  # All must cut their shares from one order.
         return self._batches(
             lambda dataset: dataset.repeat().skip(done or share).shard(stride, 0), reseed
         )

@@ -44,11 +44,9 @@ def step_after(spec: tf.estimator.EstimatorSpec) -> tf.Tensor:
         return tf.identity(tf.compat.v1.train.get_global_step().read_value())
 
 
-def first_step_alone(spec: tf.estimator.EstimatorSpec, last_step: int, trainers: int) -> int:
+def first_step_alone(last_step: int, trainers: int) -> int:
     """Each trainer may be amid a step, so the workers stop this early for the total to be exact."""
-    # Under SyncReplicasOptimizer no step is taken without them all.
-    in_step = any("SyncReplicas" in type(hook).__name__ for hook in spec.training_hooks)
-    return last_step if trainers == 1 or in_step else last_step - trainers
+    return last_step if trainers == 1 else last_step - trainers
 
 
 class TrainingHook(tf.estimator.SessionRunHook):
@@ -84,7 +82,13 @@ class TrainingHook(tf.estimator.SessionRunHook):
         self._spec = spec = self._model.built[tf.estimator.ModeKeys.TRAIN].spec
         self._checkpoints.check_fit(self._model.built)
         self._step_after = step_after(spec)
-        self.alone_from = first_step_alone(spec, self._schedule.last_step, self._schedule.trainers)
+        self.alone_from = first_step_alone(self._schedule.last_step, self._schedule.trainers)
+        is_in_step = any("SyncReplicas" in type(hook).__name__ for hook in spec.training_hooks)
+        if is_in_step and self._schedule.trainers > 1:
+            raise ModelError(
+                "SyncReplicasOptimizer never lets its tasks end. Use the plain optimizer with "
+                "--strategy=multi_worker, or run the old program with the verb script."
+            )
         self._weights = Weights(spec)
         has_hooks = spec.training_hooks or spec.training_chief_hooks
         self._may_burst = not (has_hooks or tf.distribute.has_strategy())

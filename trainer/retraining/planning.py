@@ -8,11 +8,11 @@ from typing import Any
 from estimator_base.errors import DataError, listing
 from estimator_base.fingerprints import fingerprint
 from estimator_base.plugins.user_code import is_users_file
-from trainer.config import settings_fingerprint
 from trainer.retraining.data_files import Chooser, Files, digest, size_in, without
 from trainer.retraining.job import Job
 from trainer.retraining.settings import NONE, RetrainConfig
 from trainer.retraining.state import Attempt
+from trainer.runs.record import settings_fingerprint
 
 # These change neither the candidate nor the verdict on it, except through the files.
 _OF_NO_EFFECT = (

@@ -4,14 +4,17 @@ import dataclasses
 import importlib.metadata
 import json
 import platform
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from estimator_base.cli.settings import Settings
 from estimator_base.errors import ConfigError
 from estimator_base.files import read_versioned_json, write_versioned_json
-from trainer.config import Config
+from estimator_base.fingerprints import fingerprint
+from trainer.config import Config, given_settings
 
 FORMAT_VERSION = 2
 FILE_NAME = "run.json"
@@ -95,3 +98,13 @@ def recordable(value: Any) -> Any:
 def _library_versions() -> dict[str, str]:
     installed = (d for name in _LIBRARIES for d in importlib.metadata.distributions(name=name))
     return {"python": platform.python_version()} | {each.name: each.version for each in installed}
+
+
+def settings_fingerprint(config: Settings, ignoring: Collection[str], **more: Any) -> str:
+    """A function counts by its name. Its code has a fingerprint of its own."""
+    settings = {
+        name: getattr(value, "__qualname__", "function") if callable(value) else value
+        for name, value in given_settings(config).items()
+        if name not in ignoring
+    }
+    return fingerprint([json.dumps(recordable(settings | more), sort_keys=True)])[:20]

@@ -16,12 +16,11 @@ from estimator_base.errors import (
 )
 from estimator_base.plugins.params import parse_params
 from estimator_base.progress import Progress, notify, silenced
-from trainer.config import settings_fingerprint
 from trainer.experiment import Experiment
 from trainer.metrics.goal import Goal, main_metric
 from trainer.plugins import Plugins
 from trainer.runs.folder import claimed_folder, how_to_go_on
-from trainer.runs.record import Record, read_record, recordable
+from trainer.runs.record import Record, read_record, recordable, settings_fingerprint
 from trainer.stages.calls import train_and_score
 from trainer.stages.publishing import publish
 from trainer.stages.watching import check_is_a_metric
