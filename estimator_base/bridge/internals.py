@@ -144,7 +144,7 @@ def session_callable(
 def keep_keras_compile_args(estimator: Any) -> None:
     """Lets an Estimator from `model_to_estimator` build its modes in any order.
 
-    Its first graph swaps Keras's base classes, after which the model cannot say how it was compiled.
+    Its first graph swaps Keras's base classes, and the model forgets how it was compiled.
     """
     function = estimator._model_fn
     if getattr(function, "__module__", "").endswith(".keras_lib"):
