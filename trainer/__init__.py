@@ -8,6 +8,7 @@ from trainer.verbs.evaluating import evaluate_run
 from trainer.verbs.exporting import export_run
 from trainer.verbs.listing import list_plugins
 from trainer.verbs.loading import load_run
+from trainer.verbs.reporting import report
 from trainer.verbs.retraining import retrain
 from trainer.verbs.rolling_back import rollback
 from trainer.verbs.running import run_experiment
@@ -24,6 +25,7 @@ __all__ = [
     "list_plugins",
     "load_run",
     "new_plugin",
+    "report",
     "retrain",
     "rollback",
     "run_experiment",

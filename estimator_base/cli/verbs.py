@@ -15,6 +15,8 @@ from estimator_base.stopping import stoppable
 
 # A function made by `takes_keywords_of`.
 Verb = Callable[..., Any]
+# How the metavar ends of a last positional setting that takes a list, as in "DIR [DIR ...]".
+_AND_MORE = " ...]"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,8 +97,10 @@ def _parse_flags(verb: Verb, arguments: list[str], command: str) -> dict[str, An
     except (flags.Error, UnicodeError) as error:
         raise ConfigError(f"{error}. See `{command} --help`.") from None
     if len(words) < len(positional):
-        missing = positional[len(words)].metadata["metavar"]
+        missing = positional[len(words)].metadata["metavar"].split()[0]
         raise ConfigError(f"{missing} is missing. See `{command} --help`.")
+    if positional and positional[-1].metadata["metavar"].endswith(_AND_MORE):
+        words[len(positional) - 1 :] = [words[len(positional) - 1 :]]
     if len(words) > len(positional):
         raise ConfigError(
             f"Unexpected argument {words[len(positional)]!r}. Write flags as --name=value, "

@@ -1,0 +1,142 @@
+"""What a report says of a retraining job's calls."""
+
+import collections
+import dataclasses
+import datetime
+import itertools
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from estimator_base.errors import ConfigError, DataError
+from export.versions import served_version
+from trainer.metrics.goal import main_metric
+from trainer.reports.charts import Axis, Chart, Series, chart, is_finite
+from trainer.reports.html import Table, shown, without_values
+from trainer.retraining.history import read_history
+from trainer.retraining.job import Job
+from trainer.retraining.outcome import FAILED, HELD, INTERRUPTED, PROMOTED, REFUSED, UNCHANGED
+from trainer.retraining.state import State
+
+_DECISIONS = (PROMOTED, REFUSED, HELD, FAILED, INTERRUPTED, UNCHANGED)
+# Time is cut into so many stretches, and only a few calls of each are drawn.
+_STRETCHES = 120
+_MOST_METRICS = 3
+_MOST_LISTED = 30
+
+
+class Call(NamedTuple):
+    number: int
+    time: float
+    decision: str
+    metric: str | None
+    candidate: float | None
+    served: float | None
+    why: str
+
+    @classmethod
+    def of(cls, entry: dict[str, Any], columns: Collection[str | None]) -> Self:
+        metric, scores = entry.get("gate_metric"), entry.get("scores") or {}
+        if not metric and (metrics := entry.get("metrics")):
+            metric = main_metric(metrics)
+            scores = {"candidate": metrics.get(metric)}
+        error = entry.get("error") or ""
+        if entry.get("exit_code") in (None, DataError.exit_code):
+            error = without_values(error, columns)
+        return cls(
+            entry["call"],
+            datetime.datetime.fromisoformat(entry["time"]).timestamp(),
+            entry["decision"],
+            metric,
+            scores.get("candidate"),
+            scores.get("served"),
+            error or "; ".join(entry.get("reasons") or ()),
+        )
+
+    @property
+    def when(self) -> str:
+        return f"{datetime.datetime.fromtimestamp(self.time, datetime.UTC):%Y-%m-%d %H:%M}"
+
+    @property
+    def score_afterwards(self) -> float | None:
+        return self.candidate if self.decision == PROMOTED else self.served
+
+
+@dataclasses.dataclass(frozen=True)
+class JobView:
+    counts: dict[str, int]
+    charts: list[Chart]
+    # For each decision, the places in time at which it was made.
+    lanes: dict[str, list[float]]
+    axis: Axis
+    calls: Table
+
+
+def job_view(folder: Path, columns: Collection[str | None]) -> JobView:
+    calls = [Call.of(entry, columns) for entry in read_history(folder)]
+    counts = collections.Counter(call.decision for call in calls)
+    axis = Axis.of_times([call.time for call in calls] or [0])
+    lanes = {
+        name: sorted({round(2 * axis.place(c.time)) / 2 for c in calls if c.decision == name})
+        for name in _DECISIONS
+        if counts[name]
+    }
+    metrics = list(dict.fromkeys(call.metric for call in reversed(calls) if call.metric))
+    charts = [each for name in metrics[:_MOST_METRICS] for each in _over_time(name, calls, axis)]
+    return JobView({name: counts[name] for name in lanes}, charts, lanes, axis, _listed(calls))
+
+
+def served_run(folder: Path, export_dir: Path | None) -> tuple[Path | None, Path | None, str]:
+    """Returns its folder, its version if that is at hand, and a sentence on how sure this is."""
+    job = Job(folder, export_dir or folder / "export", State.read(folder))
+    if version := served_version(job.export_dir):
+        if promotion := job.promotion_of(version):
+            return job.run_folder(promotion.run), version, f"Version {version.name} is served."
+        return None, None, f"The served version, {version.name}, was not made by this job."
+    if export_dir:
+        raise ConfigError(f"{export_dir} holds no version. Check --export_dir, or leave it out.")
+    if not (published := [each for each in job.state.promotions if each.version]):
+        return None, None, "It has published nothing yet."
+    note = (
+        f"Version {published[-1].version} was promoted last. "
+        "Give --export_dir to see what is served, which differs after a rollback."
+    )
+    return job.run_folder(published[-1].run), None, note
+
+
+def _over_time(metric: str, calls: list[Call], axis: Axis) -> list[Chart]:
+    def stretches(chosen: list[Call]) -> list[list[Call]]:
+        groups = collections.defaultdict(list)
+        for call in chosen:
+            groups[int(axis.place(call.time) * _STRETCHES / 100)].append(call)
+        return [groups[index] for index in sorted(groups)]
+
+    scored = [call for call in calls if call.metric == metric]
+    served = stretches([call for call in scored if is_finite(call.score_afterwards)])
+    line = [(group[-1].time, group[-1].score_afterwards) for group in served]
+    series = [Series("served", line, "quiet")]
+    for name in (REFUSED, PROMOTED):
+        points = []
+        for group in stretches(
+            [c for c in scored if c.decision == name and is_finite(c.candidate)]
+        ):
+            ranked = sorted(group, key=lambda call: call.candidate or 0)
+            points += [
+                (call.time, call.candidate, f"{call.when}: {shown(call.candidate)}")
+                for call in dict.fromkeys([ranked[0], ranked[-1]])
+            ]
+        series.append(Series(name, points, name, "dots"))
+    return chart(metric, "time (UTC)", series, axis)
+
+
+def _listed(calls: list[Call]) -> Table:
+    """Newest first. Calls in a row that trained nothing, for one reason, share a line."""
+    news = [call for call in reversed(calls) if call.decision != UNCHANGED]
+    rows = []
+    for _, group in itertools.groupby(news, lambda c: (c.decision, c.why, c.metric and c.number)):
+        last, *earlier = group
+        decision = f"{last.decision} ×{len(earlier) + 1:,}" if earlier else last.decision
+        rows.append([last.when, decision, last.metric, last.candidate, last.served, last.why])
+    return Table(
+        ["time (UTC)", "decision", "metric", "candidate", "served", "why"], rows, _MOST_LISTED
+    )

@@ -1,0 +1,58 @@
+"""What a report says of a search's trials."""
+
+import dataclasses
+import itertools
+from pathlib import Path
+
+from trainer.metrics.goal import main_metric
+from trainer.reports.charts import Chart, Series, chart
+from trainer.reports.html import Table, setting_text
+from trainer.runs.record import read_record
+from trainer.tuning.log import COMPLETE, PRUNED, Log, trial_folder
+
+_MOST_LISTED = 30
+_MOST_DRAWN = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchView:
+    charts: list[Chart]
+    trials: Table
+
+
+def search_view(folder: Path, log: Log) -> SearchView:
+    metric = _metric(folder, log)
+    best = 0.0 if log.best is None else log.trials[log.best].value or 0.0
+    # No complete trial is beyond the best, so the nearest to it come next either way.
+    ranked = sorted(
+        log.trials, key=lambda t: (t.state != COMPLETE, t.value is None, abs((t.value or 0) - best))
+    )
+    names = list(dict.fromkeys(itertools.chain(*(trial.params for trial in log.trials))))
+    rows = [
+        [
+            trial.number,
+            f"{trial.state}: {trial.error.partition('. ')[0]}" if trial.error else trial.state,
+            trial.value,
+            *(v if isinstance(v, float) else setting_text(v) for v in map(trial.params.get, names)),
+        ]
+        for trial in ranked
+    ]
+    drawn = ranked[:_MOST_DRAWN]
+    series = [
+        Series(state, [(t.number, t.value) for t in drawn if t.state == state], colour, "dots")
+        for state, colour in {PRUNED: "quiet", COMPLETE: "c0"}.items()
+    ]
+    if log.best is not None:
+        series.append(Series("best", [(log.best, best)], "c1", "dots"))
+    trials = Table(["trial", "state", metric, *names], rows, _MOST_LISTED)
+    return SearchView(chart(metric, "trial", series), trials)
+
+
+def _metric(folder: Path, log: Log) -> str:
+    """The log has the metric's values, and the best trial's record has them under its name."""
+    record = None if log.best is None else read_record(trial_folder(folder, log.best))
+    if not record or log.best is None:
+        return "score"
+    metrics = record.metrics_at(record.best_step or record.global_step)
+    names = [name for name, value in metrics.items() if value == log.trials[log.best].value]
+    return main if (main := main_metric(names)) in names else next(iter(names), "score")
