@@ -21,7 +21,9 @@ def test_keras_batch_normalisation_and_dropout_are_right_in_training_and_in_the_
     }
     result = run_experiment(**plugin)
     assert (
-        np.abs(tf.train.load_variable(result.model_dir, "batch_normalization/moving_mean")).max()
+        np.abs(
+            tf.train.load_variable(result.model_dir, "sequential/batch_normalization/moving_mean")
+        ).max()
         > 0.1
     )
     digits = mnist("eval", {"data": (), "eval_data": ()})

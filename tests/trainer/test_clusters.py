@@ -212,7 +212,7 @@ def test_a_model_with_hooks_of_its_own_trains_on_a_cluster(cluster, names, more)
 
 
 def wait_for_a_checkpoint(group):
-    while not saved_steps("run"):
+    while not (saved_steps("run") and record()["global_step"]):
         assert group.tasks[group.names[0]].process.is_alive(), group.output
         time.sleep(0.05)
 

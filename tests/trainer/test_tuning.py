@@ -3,6 +3,7 @@ import signal
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from input_fns import Arrays
@@ -10,7 +11,7 @@ from model_fns import ModelError
 from tests.processes import Fault, Trainer
 from tests.support import line, points, points_of, weights
 from tests.tables import people
-from trainer import ConfigError, evaluate_run, load_run, run_experiment, tune
+from trainer import ConfigError, evaluate_run, load_run, tune
 
 LINE = {"model": line, "input": points, "train_steps": 20, "model_dir": "search"}
 
@@ -99,14 +100,11 @@ def test_a_mistake_is_refused_before_any_trial(settings, message):
 
 
 def test_twenty_trials_match_or_beat_the_defaults_on_rows_that_they_never_saw(real_data):
-    data = {"model": "mnist_softmax", "train_steps": 400}
-    default = run_experiment(**data)
-    found = tune(**data, search="learning_rate=log:1e-4:1e-1,optimizer=adam|sgd", metric="accuracy")
-    scores = [
-        evaluate_run(model_dir=each.model_dir, eval_data=real_data / "mnist_t10k").metrics[
-            "accuracy"
-        ]
-        for each in (default, found)
-    ]
-    print(scores, found)
-    assert scores[1] >= scores[0]
+    homes = pd.read_csv(real_data / "california_housing/housing.csv").sample(frac=1, random_state=0)
+    settings = {"model": "wide_deep", "data": homes[5000:], "label": "median_house_value"}
+    found = tune(**settings, search="learning_rate=log:1e-4:1e-1,optimizer=adam|sgd")
+    default, best = (
+        evaluate_run(model_dir=folder, eval_data=homes[:5000]).metrics["rmse"]
+        for folder in (f"{found.search_dir}/trials/000", found.model_dir)
+    )
+    assert best <= default
