@@ -14,12 +14,13 @@ from playwright.sync_api import sync_playwright
 
 from tests.conftest import DATA_SETTING
 from tests.jobs import call, deliver, sales, shuffled
-from trainer import ConfigError, report, rollback, run_experiment, tune
+from trainer import ConfigError, new_plugin, report, rollback, run_experiment, tune
 from trainer.__main__ import main
 from trainer.metrics.scorer import BINARY, CLASSES, Scored
 from trainer.reports.predictions import confusion, roc_chart, roc_points
 
 MARKUP = "<img src=x onerror=document.title='run'>"
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
 QUIET = ("background-networking", "component-update", "sync", "quic")
 
 
@@ -82,7 +83,7 @@ def test_a_classifiers_page_agrees_with_its_predictions(marked_up, visit):
     assert main(["report", result.model_dir, "--slice_by=shop,a"]) == 0
     page = visit()
     guess = result.predict(rows.drop(columns="label"))["class_ids"].reshape(-1)
-    names = page.locator(".matrix th[scope=row]").all_inner_texts()
+    names = [each.get_attribute("title") for each in page.locator("th[scope=row]").all()]
     guess = np.array(names)[guess]
     expected = [f"{((rows.label == a) & (guess == b)).sum():,}" for a in names for b in names]
     assert page.locator(".count").all_inner_texts() == expected
@@ -163,6 +164,18 @@ def test_a_regressor_on_a_table_in_memory(visit):
     rmse = float(table_after(page, "Predictions on 1,000")[1][1])
     assert rmse == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-3)
     assert "Rows by residual" in page.inner_text("body")
+
+
+def test_a_run_is_scored_after_its_plugin_is_edited_and_moved():
+    sales(0).to_csv("rows.csv", index=False)
+    source = Path(new_plugin("mine").path)
+    train(model="mine", input="auto", plugins=source)
+    edited = source.read_text().replace("\n    return ", "\n    assert params\n    return ")
+    source.unlink()
+    Path("moved.py").write_text(edited)
+    command = [sys.executable, "-m", "trainer", "report", "run", "--plugins=moved.py", "--json"]
+    assert json.loads(subprocess.check_output(command, env=ENVIRONMENT))["notes"] == []
+    assert "as the code has changed" in Path("report.html").read_text()
 
 
 def test_a_job_shows_its_decisions_and_its_served_run(visit):
@@ -255,8 +268,7 @@ def test_a_card_needs_no_tensorflow(marked_up):
         "assert 'tensorflow' not in sys.modules"
     )
     result = pickle.dumps(dataclasses.replace(marked_up[0], signature=None))
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    page = subprocess.check_output([sys.executable, "-c", code], input=result, env=environment)
+    page = subprocess.check_output([sys.executable, "-c", code], input=result, env=ENVIRONMENT)
     assert b"<polyline" in page
 
 

@@ -42,8 +42,8 @@ class ReportConfig(PluginConfig):
     )
     eval_data: Data = _of_a_run("eval_data", "Rows to score. Default: each run's evaluation rows.")
     model: PluginRef | None = _of_a_run("model", "For a run whose model was a script's function.")
-    input: PluginRef | None = _of_a_run("input", "The same for its input.")
-    eval_input: PluginRef | None = _of_a_run("eval_input", "The same for its evaluation input.")
+    input: PluginRef | None = _of_a_run("input", "For a run whose input was a function.")
+    eval_input: PluginRef | None = _of_a_run("eval_input", "The same, for evaluation.")
     params: str | Mapping[str, Any] | None = _of_a_run(
         "params", "For a run with params that were Python objects."
     )
