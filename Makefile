@@ -23,13 +23,18 @@ test-tf215: $(VENV)/.dev .venv-tf215/.ready
 	ESTIMATOR_TRAINER_TF215_PYTHON=$(CURDIR)/.venv-tf215/bin/python \
 		$(BIN)/python -m pytest tests/old_code/test_against_tf215.py
 
-benchmark: $(VENV)/.dev
+benchmark: $(VENV)/.dev .venv-tf215/.ready .venv-keras3/.ready
 	$(BIN)/python -m benchmarks
 
 # Plain TensorFlow 2.15, to compare old scripts with and to load our exports. It needs Python 3.11.
 .venv-tf215/.ready:
 	python3.11 -m venv .venv-tf215
 	.venv-tf215/bin/python -m pip install --quiet tensorflow==2.15.1
+	touch $@
+
+.venv-keras3/.ready:
+	$(PYTHON) -m venv .venv-keras3
+	.venv-keras3/bin/python -m pip install --quiet keras jax tensorflow 'numpy<2.6'
 	touch $@
 
 $(BIN)/python:

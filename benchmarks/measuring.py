@@ -2,9 +2,15 @@
 
 import contextlib
 import io
+import os
+import re
 import statistics
+import subprocess
 import tempfile
 import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
 
 
 def interleaved(contenders, rounds):
@@ -22,6 +28,27 @@ def timed(work, *args):
         start = time.perf_counter()
         result = work(folder, *args)
         return time.perf_counter() - start, result
+
+
+def command(arguments, cwd=ROOT, **environment):
+    """Returns a process's seconds, peak MiB and output. It starts as from a user's shell."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    env |= {"PYTHONPATH": str(ROOT), **environment}
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(
+            list(map(str, arguments)), stdout=output, stderr=log, cwd=cwd, env=env
+        )
+        while process.poll() is None:
+            # The peak that a parent is told of at the end starts from the parent's own.
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = int(found[1]) / 1024 if found else peak
+            time.sleep(0.01)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        log.seek(0)
+        assert not process.returncode, log.read()[-3000:]
+        return seconds, peak, output.read()
 
 
 def spread(values, digits=0):

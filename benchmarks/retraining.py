@@ -1,13 +1,11 @@
 """What a retraining call costs, as the job's history and its number of files grow."""
 
 import json
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.measuring import interleaved, print_header, print_row, spread
+from benchmarks.measuring import command, interleaved, print_header, print_row, spread
 from benchmarks.scale import write_csv
 
 JOBS = {
@@ -19,14 +17,9 @@ JOBS = {
 
 def call(folder, *more):
     flags = ["--model=wide_deep", "--data=logs/*.csv", "--model_dir=job", "--gate_tolerance=1"]
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "trainer", "retrain", *flags, "--json", *more],
-        cwd=folder,
-        capture_output=True,
-        check=True,
-    )
-    return time.perf_counter() - start, json.loads(done.stdout)["decision"]
+    arguments = [sys.executable, "-m", "trainer", "retrain", *flags, "--json", *more]
+    seconds, _, output = command(arguments, cwd=folder)
+    return seconds, json.loads(output)["decision"]
 
 
 def make_job(folder, calls, files):
@@ -51,9 +44,6 @@ def measure(folder):
 
 
 def main(options):
-    subprocess.run(
-        [sys.executable, "-m", "compileall", "-q", "-x", "/[.]", Path(__file__).parent.parent]
-    )
     with tempfile.TemporaryDirectory() as scratch:
         folders = {name: Path(scratch, str(index)) for index, name in enumerate(JOBS)}
         for name, size in JOBS.items():

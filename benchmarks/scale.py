@@ -1,7 +1,6 @@
 """The whole command on made-up CSV files of growing size: its time and its peak memory."""
 
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -10,15 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.measuring import print_header, print_row, timed
+from benchmarks.measuring import command, print_header, print_row, timed
 
 SIZES = (100_000, 1_000_000, 10_000_000)
-# The peak that the parent is told of starts from the parent's own.
-MEASURED = """
-from trainer.__main__ import main
-main()
-print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
-"""
 
 
 def write_csv(path, rows):
@@ -44,11 +37,10 @@ def write_csv(path, rows):
                 )
 
 
-def command(folder, data):
+def train(folder, data):
     flags = ["--model=wide_deep", f"--data={data}", f"--model_dir={folder}", "--json"]
-    done = subprocess.run([sys.executable, "-c", MEASURED, *flags], capture_output=True, check=True)
-    result, peak_kib = done.stdout.splitlines()
-    return json.loads(result)["metrics"]["auc"], int(peak_kib) / 1024
+    _, memory, output = command([sys.executable, "-m", "trainer", *flags])
+    return json.loads(output)["metrics"]["auc"], memory
 
 
 def main(options):
@@ -57,6 +49,6 @@ def main(options):
         with tempfile.TemporaryDirectory() as folder:
             data = Path(folder, "data.csv")
             write_csv(data, rows)
-            seconds, (auc, memory) = timed(command, data)
+            seconds, (auc, memory) = timed(train, data)
             size = data.stat().st_size / 1e6
         print_row(f"{rows:,}", f"{size:.0f}", f"{seconds:.1f}", f"{memory:,.0f}", f"{auc:.3f}")

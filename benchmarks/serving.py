@@ -99,7 +99,7 @@ def main(options):
         ).saved_model
         table = pd.read_csv(data, nrows=1000).drop(columns="label")
         commands = {
-            "by hand": ["-m", "benchmarks.serving_peer", model, "{0}", "{1}"],
+            "by hand": ["-m", "benchmarks.peers.server", model, "{0}", "{1}"],
             "ours": ["-m", "export", "serve", model, "--rest_api_port={0}", "--port={1}"],
         }
         servers = {name: stack.enter_context(running(each)) for name, each in commands.items()}

@@ -57,7 +57,7 @@ READING = "trainer.experiment.open_data"
 TRAINING = "trainer.loop.training_hook.TrainingHook._note_step"
 SAVING = "trainer.runs.checkpoints.Checkpoints.save"
 RECORDING = "trainer.runs.record.Record.write"
-EVALUATING = "trainer.loop.evaluation._EvaluationHook.after_run"
+EVALUATING = "trainer.stages.scoring.yardstick_of"
 EXPORTING = "trainer.stages.publishing.stage_version"
 VERIFYING = "export.building.exporter.verify"
 PUBLISHING = "export.versions.flush_to_disk"
@@ -200,7 +200,7 @@ def test_sigterm_at_any_stage_exits_75_and_loses_nothing(job, unbroken):
         (TRAINING, 13, [13]),
         (SAVING, 1, [20]),
         (EVALUATING, 1, [30]),
-        ("trainer.stages.scoring.score", 2, [60]),
+        ("trainer.loop.evaluation._EvaluationHook.after_run", 1, [60]),
         (VERIFYING, 1, [60]),
     ]:
         job.call(*BUILT_IN, code=75, fault=Fault(TERMINATE, function, nth))

@@ -9,7 +9,8 @@ import tensorflow as tf
 from input_fns import Arrays
 from model_fns import ModelError, register_estimator
 from tests.support import line, plane, points, points_of, regress, run, saved_steps, v1, weights
-from trainer import ConfigError, evaluate_run
+from tests.tables import people
+from trainer import ConfigError, evaluate_run, run_experiment
 from trainer.loop.threads import session_config
 
 
@@ -208,3 +209,12 @@ def test_only_a_tiny_model_is_held_to_one_thread(units, threads):
     with tf.Graph().as_default() as graph:
         tf.zeros([1, 784]) @ tf.zeros([784, units])
     assert session_config(graph, 100, None).intra_op_parallelism_threads == threads
+
+
+@pytest.mark.parametrize("more", [{}, {"eval_steps": 2}, {"model": "canned_classifier"}])
+def test_an_evaluation_during_training_is_exactly_that_of_estimator_evaluate(more):
+    settings = {"model": "wide_deep", "data": people(), "train_steps": 30, "eval_every": 10} | more
+    history = {row.pop("step"): row for row in run_experiment(**settings, model_dir="run").history}
+    for step in (10, 20):
+        metrics = evaluate_run(model_dir="run", data=people(), checkpoint=step).metrics
+        assert history[step] == metrics | {"train_loss": history[step]["train_loss"]}

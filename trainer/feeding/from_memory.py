@@ -42,11 +42,12 @@ class _Loader(tf.estimator.SessionRunHook):
 
     def begin(self) -> None:
         loaded = self._load(used_keys(self._batch))
-        self._contents += [(self._variables[key], array) for key, array in loaded.items()]
+        self._loaded = [(self._variables[key], array) for key, array in loaded.items()]
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: object) -> None:
-        feeds = {variable.initial_value: array for variable, array in self._contents}
-        session.run([variable.initializer for variable, _ in self._contents], feeds)
+        contents = self._contents + self._loaded
+        feeds = {variable.initial_value: array for variable, array in contents}
+        session.run([variable.initializer for variable, _ in contents], feeds)
 
 
 def _variable(spec: tf.TensorSpec) -> tf.Variable:

@@ -30,7 +30,6 @@ def evaluate(
     eval_steps: int | None,
     name: str | None = None,
 ) -> dict[str, Any]:
-    """Returns the metrics as JSON values: numbers, lists of them, and None for NaN."""
     input_fn, hooks = feed.one_pass()
     most = eval_steps or (math.inf if feed.known_steps() else MOST_BATCHES_IN_A_PASS + 1)
     counter = _EvaluationHook(model, most)
@@ -42,6 +41,11 @@ def evaluate(
         raise DataError(f"The input {feed.name!r} gave no batches to evaluate. Check its data.")
     if counter.batches >= most and not eval_steps:
         raise DataError(_endless(feed, f"has not ended after {MOST_BATCHES_IN_A_PASS:,} batches"))
+    return as_metrics(results, feed)
+
+
+def as_metrics(results: dict[str, Any], feed: Feed) -> dict[str, Any]:
+    """Returns JSON values: numbers, lists of them, and None for NaN."""
     if "accuracy" in results and feed.missed_share:
         results["accuracy"] *= 1 - feed.missed_share
     arrays = {key: np.asarray(value) for key, value in results.items() if key != "global_step"}

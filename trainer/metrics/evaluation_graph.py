@@ -19,6 +19,15 @@ _FEATURE, _VALUE, _UPDATE = "feature/", "value/", "update/"
 _LABELS, _SET_UP, _RESET = "labels", "set_up", "reset"
 
 
+def metric_ops(spec: tf.estimator.EstimatorSpec) -> dict[str, tuple[tf.Tensor, Any]]:
+    """Returns each metric's value and update, with the loss, as `Estimator.evaluate` makes them."""
+    metrics = {"loss": _v1.metrics.mean(spec.loss), **spec.eval_metric_ops}
+    return {
+        name: each if isinstance(each, tuple) else (each.result(), each.updates[0])
+        for name, each in metrics.items()
+    }
+
+
 @dataclasses.dataclass(frozen=True)
 class EvaluationGraph:
     proto: MetaGraphDef
@@ -44,8 +53,7 @@ class EvaluationGraph:
             named[_LABELS] = [] if labels is None else tf.nest.flatten(labels)
             mode = tf.estimator.ModeKeys.EVAL
             model = estimator.model_fn(features, labels, mode, estimator.config)
-            metrics = {"loss": _v1.metrics.mean(model.loss), **model.eval_metric_ops}
-            for name, (value, update) in metrics.items():
+            for name, (value, update) in metric_ops(model).items():
                 named[_VALUE + name] = [tf.identity(value)]
                 named[_UPDATE + name] = [tf.group(update)]
             named[_RESET] = [_v1.local_variables_initializer()]

@@ -4,11 +4,9 @@ import dataclasses
 import itertools
 from pathlib import Path
 
-from trainer.metrics.goal import main_metric
 from trainer.reports.charts import Chart, Series, chart
 from trainer.reports.html import Table, setting_text
-from trainer.runs.record import read_record
-from trainer.tuning.log import COMPLETE, PRUNED, Log, trial_folder
+from trainer.tuning.log import COMPLETE, PRUNED, Log
 
 _MOST_LISTED = 30
 _MOST_DRAWN = 1000
@@ -21,7 +19,7 @@ class SearchView:
 
 
 def search_view(folder: Path, log: Log) -> SearchView:
-    metric = _metric(folder, log)
+    metric = log.metric
     best = 0.0 if log.best is None else log.trials[log.best].value or 0.0
     # No complete trial is beyond the best, so the nearest to it come next either way.
     ranked = sorted(
@@ -46,13 +44,3 @@ def search_view(folder: Path, log: Log) -> SearchView:
         series.append(Series("best", [(log.best, best)], "c1", "dots"))
     trials = Table(["trial", "state", metric, *names], rows, _MOST_LISTED)
     return SearchView(chart(metric, "trial", series), trials)
-
-
-def _metric(folder: Path, log: Log) -> str:
-    """The log has the metric's values, and the best trial's record has them under its name."""
-    record = None if log.best is None else read_record(trial_folder(folder, log.best))
-    if not record or log.best is None:
-        return "score"
-    metrics = record.metrics_at(record.best_step or record.global_step)
-    names = [name for name, value in metrics.items() if value == log.trials[log.best].value]
-    return main if (main := main_metric(names)) in names else next(iter(names), "score")

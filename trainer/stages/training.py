@@ -12,7 +12,7 @@ from trainer.result import describe_metrics
 from trainer.runs.folder import how_to_go_on
 from trainer.runs.record import Record
 from trainer.runs.standings import is_out_of_patience
-from trainer.stages.scoring import score_into
+from trainer.stages.scoring import Scorer, score_into, scorer_for_training
 from trainer.stages.watching import evaluation_interval
 
 
@@ -27,7 +27,7 @@ def train(experiment: Experiment, record: Record, chief: Chief | None = None) ->
         eval_every=evaluation_interval(experiment),
         trainers=chief.task.trainers if chief and not config.strategy else 1,
     )
-    stop = StopRequest()
+    stop, scorer = StopRequest(), scorer_for_training(experiment)
     # A recovery may have gone back to an earlier step.
     record.loss_curve = [point for point in record.loss_curve if point[0] <= record.global_step]
     curve = LossCurve(record.loss_curve, schedule.last_step)
@@ -39,11 +39,11 @@ def train(experiment: Experiment, record: Record, chief: Chief | None = None) ->
         if evaluation_is_due and experiment.data.eval:
             with stop.not_waiting():
                 if not stop.made:  # Otherwise the next call does it.
-                    _judge(record, experiment)
+                    _judge(record, experiment, scorer)
         return not record.stopped_at
 
     if _has_an_open_verdict(record, schedule) and experiment.data.eval:
-        _judge(record, experiment)
+        _judge(record, experiment, scorer)
     if chief and record.global_step < schedule.last_step and not record.stopped_at:
         chief.gather(record.global_step)
     bar = Progress("train", unit="steps", total=schedule.last_step, done=record.global_step)
@@ -95,8 +95,8 @@ def _has_an_open_verdict(record: Record, schedule: Schedule) -> bool:
     return bool(is_due and not record.metrics_of) or is_out_of_patience(record)
 
 
-def _judge(record: Record, experiment: Experiment) -> None:
-    score_into(record, experiment)
+def _judge(record: Record, experiment: Experiment, scorer: Scorer) -> None:
+    score_into(record, experiment, scorer)
     if is_out_of_patience(record) and not record.stopped_at:
         record.stopped_at, record.stopped_early = record.global_step, True
     store(record, experiment)

@@ -30,6 +30,7 @@ class Trial:
 class Log:
     # Hashes of the "settings", "code" and "data" that the trials share.
     fingerprints: dict[str, str | None]
+    metric: str
     trials: list[Trial] = dataclasses.field(default_factory=list)
     best: int | None = None
 

@@ -201,7 +201,7 @@ class _Search:
             "code": self._first.plugins.code_fingerprint(),
             "data": self._first.data.fingerprint(),
         }
-        log = Log.read(self._folder) or Log(fingerprints=now)
+        log = Log.read(self._folder) or Log(fingerprints=now, metric=self._goal.metric)
         if changed := [name for name, value in now.items() if log.fingerprints[name] != value]:
             raise ConfigError(
                 f"{self._folder} holds a search with other {listing(changed)}, whose trials would "
