@@ -22,7 +22,7 @@ class Chunks:
         missed_share: The share of evaluation rows that were left out because their class was
             never seen in training. The reported `accuracy` counts them as wrong.
         notes: What the run's summary should say about this data.
-        sources: The file that each part came from, with the part's number of rows.
+        sources: The file that each run of rows came from, in order, with its number of rows.
         split_by: The columns whose hash chose these rows for evaluation, if any did.
     """
 

@@ -21,6 +21,7 @@ from input_fns.features import Feature, Spec
 _CATEGORY_BUCKETS = 2**15
 _TEXT_BUCKETS = 2**15
 _MOST_TOKENS = 512
+_NO_LABEL = ("na", "n/a", "?", "null", "nan")
 _PIXEL_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255))
 
 
@@ -52,9 +53,7 @@ def draft_spec(
         ids = []
     for name in (name for name in inferred if is_day_count(candidates[name])):
         notes.append(f"{name} is read as a number. If it holds dates, write them as 2024-01-31.")
-    if marks := [
-        name for name in label.vocabulary or () if name.lower() in ("na", "n/a", "?", "null", "nan")
-    ]:
+    if marks := [name for name in label.vocabulary or () if name.lower() in _NO_LABEL]:
         notes.append(f"{marks[0]!r} is taken as a class. If it means no label, delete those rows.")
     if empty:
         notes.append(f"Left out as empty: {listing(empty)}.")
@@ -146,8 +145,8 @@ def _image(profile: Profile, roles: Roles, keeps_integers: bool) -> Feature:
         )
     if len(shape) == 3 and tuple(size) != shape:
         raise DataError(
-            f"The column {profile.name!r} has the shape {list(shape)}. Transpose it to height, "
-            "width, channels."
+            f"The column {profile.name!r} has the shape {list(shape)}. "
+            "Transpose it to height, width, channels."
         )
     fitting = (r for r in _PIXEL_RANGES if r[0] <= profile.lowest and profile.highest <= r[1])
     pixel_range = next(fitting, None)

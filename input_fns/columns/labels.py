@@ -68,10 +68,8 @@ class ClassIds:
 
     def judge_unseen(self, rows: int, *, for_training: bool, is_split: bool) -> str:
         """Returns a note on rare classes, and refuses what looks like another set of names."""
-        count, names = (
-            self.unseen.total(),
-            listing(repr(name) for name, _ in self.unseen.most_common()),
-        )
+        count = self.unseen.total()
+        names = listing(repr(name) for name, _ in self.unseen.most_common())
         known = listing(map(repr, self._known))
         if for_training:
             raise DataError(
@@ -109,8 +107,6 @@ def _class_names(cells: Cells) -> NDArray[np.object_]:
 
 def bare(name: str) -> str:
     """Returns what different spellings of one name have in common."""
-    return (
-        re.sub(r"[\s.'\"]+", "", name.casefold())
-        if not name[:1].isdigit()
-        else name.removesuffix(".0")
-    )
+    if name[:1].isdigit():
+        return name.removesuffix(".0")
+    return re.sub(r"[\s.'\"]+", "", name.casefold())

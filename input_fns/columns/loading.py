@@ -100,12 +100,8 @@ def _inferred(found: Scan, params: Mapping[str, Any], notes: list[str]) -> Chunk
         label = dataclasses.replace(label, classes=len(label.vocabulary))
     spec = Spec(columns, label, roles.label, found.kept.rows)
     for name, each in columns.items():
-        if (
-            isinstance(each.mean, float)
-            and abs(each.mean)
-            > 2**17 * (found.profiles[name].highest - found.profiles[name].lowest)
-            > 0
-        ):
+        spread = found.profiles[name].highest - found.profiles[name].lowest
+        if isinstance(each.mean, float) and 0 < spread < abs(each.mean) / 2**17:
             notes.append(f"The values of {name} are too close for float32. Subtract a constant.")
     notify(spec_table(spec, found.profiles, found.kept.rows))
     return dataclasses.replace(chunks, spec=spec)
@@ -134,13 +130,15 @@ def _converted(
             }
             if spec.label.kind == "category":
                 labels = class_ids(rows, one_for_each_row(rows, spec.label_name))
-                part = Arrays(features, labels)[labels >= 0 if (labels < 0).any() else slice(None)]
+                is_known = labels >= 0
             else:
-                part = Arrays(features, _filled_labels(rows, spec.label_name, spec.label))
-            if len(part):
+                labels = _filled_labels(rows, spec.label_name, spec.label)
+                is_known = np.ones(len(rows), bool)
+            if is_known.any():
+                part = Arrays(features, labels)[slice(None) if is_known.all() else is_known]
                 on_part(part)
                 parts.append(part)
-                sources.append((rows.source, len(part)))
+                sources += rows.pieces_among(is_known)
             progress.update(done := done + len(rows))
     if unseen := class_ids.unseen.total():
         notes.append(

@@ -47,9 +47,9 @@ class Parsed:
 class Profile:
     name: str
     # How many cells there are of each sort: "number", "word", "mark" (such as NA), "code" (a
-    # number with a leading zero), and those of _PATTERNS. For each sort, the
-    # place and value of the first.
+    # number with a leading zero), and those of _PATTERNS.
     counts: Counter[str] = dataclasses.field(default_factory=Counter)
+    # For each sort, the place and value of the first.
     examples: dict[str, tuple[str, object]] = dataclasses.field(default_factory=dict)
     # How often each value occurs, as text. None once there are too many.
     values: Counter[str] | None = dataclasses.field(default_factory=Counter)

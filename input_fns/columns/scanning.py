@@ -15,6 +15,7 @@ from input_fns.columns.hashing import is_held_out, row_hashes
 from input_fns.columns.profile import Parsed, Profile
 from input_fns.columns.roles import Roles
 from input_fns.lineage import Lineage
+from input_fns.readers.joining import join_small
 from input_fns.readers.rows import Rows
 from input_fns.spool import Spool
 
@@ -60,7 +61,7 @@ def scan(chunks: Iterable[Rows], params: Mapping[str, Any], *, split: bool) -> S
     """Profiles the columns unless `params` already has their spec."""
     found, done = None, 0
     with Progress("read", unit="rows", total=None, only_if_slow=True) as progress:
-        for rows in chunks:
+        for rows in join_small(chunks):
             found = found or Scan(_roles(rows, params))
             _add(found, rows, params, split)
             progress.update(done := done + len(rows))
@@ -71,11 +72,10 @@ def scan(chunks: Iterable[Rows], params: Mapping[str, Any], *, split: bool) -> S
 def _roles(first: Rows, params: Mapping[str, Any]) -> Roles:
     if spec := params["spec"]:
         (weight,), (key,) = (spec.of_kind(kind) or [None] for kind in ("weight", "key"))
-        excluded = {name.casefold() for name in params["exclude"]} | set(params["exclude"])
-        absent = (
-            frozenset(n for n in first.columns if n.casefold() in excluded) - spec.features.keys()
-        )
-        return Roles(spec.label_name, weight, key, frozenset(absent - {spec.label_name}), {})
+        unwanted = {name.casefold() for name in params["exclude"]}
+        unused = first.columns.keys() - {*spec.features, spec.label_name}
+        excluded = frozenset(name for name in unused if name.casefold() in unwanted)
+        return Roles(spec.label_name, weight, key, excluded, {})
     return Roles.among(first.columns, first.source, params)
 
 
@@ -93,7 +93,9 @@ def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> Non
         telling = _inherited_split(as_read, params) or _telling(names, roles)
         found.split_by |= telling
         cells = {n: hashes[n] if n in hashes else Parsed(as_read[n]).hashes for n in telling}
-        held_out = is_held_out(row_hashes(cells, len(rows)), are_keys=roles.key in telling)
+        # Copies are counted within each chunk as it was read, so that joining moves no row.
+        pieces = rows.by_piece(row_hashes(cells, len(rows)))
+        held_out = np.concatenate([is_held_out(p, are_keys=roles.key in telling) for p in pieces])
     contents = row_hashes(hashes, len(rows))
     found.kept.add(rows, ~held_out, contents)
     found.held_out.add(rows, held_out, contents)

@@ -30,7 +30,7 @@ class Cells:
     # For a column of arrays, their shape.
     shape: tuple[int, ...] | None = None
     is_declared_category: bool = False
-    # Why the column cannot be used. That matters only if it is not excluded.
+    # Why the column cannot be used, and the fix. That matters only if it is not excluded.
     problem: str = ""
 
     @classmethod
@@ -50,7 +50,8 @@ class Cells:
             return cls.of(pa.array(values, from_pandas=True), what)
         except (pa.ArrowException, OverflowError, UnicodeError):
             if any(isinstance(value, list | tuple | np.ndarray) for value in values):
-                return cls.missing(len(values), f"{what} mixes lists with other types of value")
+                problem = f"{what} mixes lists with other types of value. Make it of one type"
+                return cls.missing(len(values), problem)
             texts = [None if v is None else str(v).encode(errors="replace") for v in values]
             return cls.of(pa.array(texts, pa.string()), what)
 
@@ -71,7 +72,7 @@ class Cells:
         if types.is_decimal(kind) or types.is_duration(kind):
             return cls(column.cast(pa.float64() if types.is_decimal(kind) else pa.int64()))
         if types.is_nested(kind):
-            return cls.missing(len(column), f"{what} holds nested values")
+            return cls.missing(len(column), f"{what} holds nested values. Make it flat")
         try:
             encoded = column.cast(pa.string()).fill_null("").dictionary_encode()
         except pa.ArrowInvalid:  # Bytes that are not text, such as images.
@@ -93,7 +94,7 @@ class Cells:
     def value_numbers(self) -> NDArray[np.float64]:
         """Returns each of `values` as a number, or NaN. False and true are 0 and 1."""
         if self.problem:
-            raise DataError(f"{self.problem}. Make it flat and of one type, or --exclude it.")
+            raise DataError(f"{self.problem}, or --exclude the column.")
         if self.is_bytes:
             return np.full(len(self.values), np.nan)
         try:

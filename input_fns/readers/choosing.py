@@ -63,11 +63,12 @@ def _read_each(data: Sequence[Any], reading: Reading, reader: str) -> Iterator[R
             for path, name in _sources(Path(match), reading, reader):
                 if path not in seen:
                     seen.add(path)
-                    module, function = READERS[name]
-                    read: Reader = vars(importlib.import_module(f"{__package__}.{module}"))[
-                        function
-                    ]
-                    yield from read(path, reading)
+                    yield from _load_reader(name)(path, reading)
+
+
+def _load_reader(name: str) -> Reader:
+    module, function = READERS[name]
+    return getattr(importlib.import_module(f"{__package__}.{module}"), function)
 
 
 def _sources(path: Path, reading: Reading, reader: str) -> list[tuple[Path, str]]:

@@ -1,6 +1,7 @@
 """CSV, TSV and their relatives. Every cell is read as text, so that none is retyped unseen."""
 
 import csv
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterator
@@ -81,15 +82,33 @@ def _rows(records: pa.Array, numbers: NDArray[np.int64], path: Path, dialect: Di
             f"{expected} column names, starting with {dialect.names[0]!r:.40}. Delete any line "
             f"that is not part of the table, and quote any value with {dialect.separator!r} in it."
         )
-    columns = {}
-    for index, name in enumerate(dialect.names):
-        texts = pc.list_element(records, index)
-        if dialect.has_decimal_commas:
-            texts = pc.replace_substring_regex(
-                texts, r"^\s*([-+]?\d+),(\d+(?i:e[-+]?\d+)?)\s*$", r"\1.\2"
-            )
-        columns[name] = Cells.of(texts, name)
-    return Rows(columns, str(path), "line", numbers)
+    columns = {
+        name: Cells.of(pc.list_element(records, index), name)
+        for index, name in enumerate(dialect.names)
+    }
+    rows = Rows(columns, str(path), "line", numbers)
+    if not dialect.has_decimal_commas:
+        return rows
+    return dataclasses.replace(rows, columns={name: _with_points(rows, name) for name in columns})
+
+
+def _with_points(rows: Rows, name: str) -> Cells:
+    """Rewrites a column's decimal commas. Beside them, a point may mark thousands."""
+    cells = rows.columns[name]
+    texts = pc.replace_substring_regex(cells.values, r"^([-+]?\d+),(\d+(?i:e[-+]?\d+)?)$", r"\1.\2")
+    rewritten = dataclasses.replace(cells, values=texts)
+    in_doubt = cells.matching(r"^[-+]?[1-9]\d{0,2}\.\d{3}(,\d+)?$")
+    if not in_doubt.any():
+        return rewritten
+    is_word = rewritten.is_word(rewritten.value_numbers()) & ~in_doubt
+    if cells.spread(is_word).mean() > 0.5:  # Among words it is only a name.
+        return rewritten
+    row, value = cells.first(cells.spread(in_doubt))
+    problem = (
+        f"{rows.place(row, name)}: {value!r} has a point, in a file with decimal commas. Save "
+        "numbers without thousands marks, as in 1100 or 1,1"
+    )
+    return dataclasses.replace(rewritten, problem=problem)
 
 
 def _refuse_totals(last_rows: Rows) -> None:

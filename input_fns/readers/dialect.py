@@ -51,17 +51,20 @@ def find_dialect(path: Path, reading: Reading) -> Dialect:
         first, end = list(reading.columns), start
     names = clean_names(first, f"{path}, line {start + 1},")
 
-    cells = "\n".join(cell.strip() for row in rows[end:] for cell in row)
     return Dialect(
         separator,
         names,
         end,
         has_quoting=separator != SPACES and not _has_stray_quotes(path, separator, len(names), end),
-        # 1,234 alone may be a thousand, and 1.5 beside 1,5 leaves both in doubt.
-        has_decimal_commas=separator == ";"
-        and bool(re.search(r"(?m)^-?(\d+,(\d\d?|\d{4,})|(0|\d{4,}),\d+)$", cells))
-        and not re.search(r"(?m)^-?\d+\.\d+$", cells),
+        has_decimal_commas=separator == ";" and _has_decimal_commas(rows[end:]),
     )
+
+
+def _has_decimal_commas(rows: list[list[str]]) -> bool:
+    """1,234 or 1.234 alone may be a thousand, and 1.5 beside 1,5 leaves both in doubt."""
+    cells = "\n".join(cell.strip() for row in rows for cell in row)
+    marks = re.findall(r"(?m)^(?!-?[1-9]\d{0,2}[,.]\d{3}$)-?\d+([,.])\d+$", cells)
+    return set(marks) == {","}
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -71,6 +74,7 @@ def _split(line: str, separator: str) -> list[str]:
 def _separator(head: list[str], columns: int) -> tuple[str, int]:
     """Returns the separator that gives the most rows one width, and that width."""
     lines = [line for line in head if line.strip()]
+    has_quotes = any('"' in line for line in lines)
 
     def agreement(rows: list[list[str]]) -> tuple[bool, float, int]:
         widths = Counter(map(len, rows))
@@ -78,9 +82,10 @@ def _separator(head: list[str], columns: int) -> tuple[str, int]:
         return width == columns, count / len(rows) if width > 1 else 0, width
 
     def best_agreement(separator: str) -> tuple[bool, float, int]:
-        # A quote may open a value of several lines, or be a stray one.
-        records = list(split_records(lines, separator, strict=False))
-        return max(agreement(records), agreement([_split(line, separator) for line in lines]))
+        found = agreement(list(split_records(lines, separator, strict=False)))
+        if has_quotes:  # One may open a value of several lines, or be a stray one.
+            found = max(found, agreement([_split(line, separator) for line in lines]))
+        return found
 
     # On a tie the rarer character wins: commas also turn up inside numbers and text.
     separator = max(_SEPARATORS, key=lambda each: best_agreement(each)[:2])

@@ -1,3 +1,5 @@
+"""Parquet files. A struct's fields become columns named `outer.inner`."""
+
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,18 +24,15 @@ def read_parquet(path: Path, reading: Reading) -> Iterator[Rows]:
         stored = [name for name in parquet.schema_arrow.names if not name.startswith("__index_")]
         groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
         bytes_a_row = sum(g.total_byte_size for g in groups) // max(1, parquet.metadata.num_rows)
-        done = 0
-        for batch in parquet.iter_batches(
-            rows_a_chunk(max(len(stored), bytes_a_row // 8)), columns=stored
-        ):
+        done, size = 0, rows_a_chunk(max(len(stored), bytes_a_row // 8))
+        for batch in parquet.iter_batches(size, columns=stored):
             table = pa.table(batch)
             while any(map(pa.types.is_struct, table.schema.types)):
                 table = table.flatten()
+            names = clean_names(table.column_names, path)
             columns = {
                 name: Cells.of(column, f"{path}, column {name!r},")
-                for name, column in zip(
-                    clean_names(table.column_names, path), table.columns, strict=True
-                )
+                for name, column in zip(names, table.columns, strict=True)
             }
             yield Rows(columns, str(path), "row", range(done + 1, done + len(table) + 1))
             done += len(table)

@@ -23,7 +23,7 @@ _MOST_VALUES_A_CHUNK = 2_000_000
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    """Some consecutive rows of one source."""
+    """Some consecutive rows of one source, or of several small ones with the same columns."""
 
     columns: dict[str, Cells]
     source: str
@@ -34,6 +34,8 @@ class Rows:
     is_sparse: bool = False
     # True where clients will send the file's own types, so that integers must stay integers.
     keeps_types: bool = False
+    # The source and number of rows of each chunk that was joined into this one.
+    joined_from: Sequence[tuple[str, int]] = ()
 
     def __post_init__(self) -> None:
         check_column_count(len(self.columns), self.source)
@@ -41,16 +43,34 @@ class Rows:
     def __len__(self) -> int:
         return len(self.positions)
 
+    @property
+    def pieces(self) -> Sequence[tuple[str, int]]:
+        """The source and number of rows of each chunk as it was read."""
+        return self.joined_from or [(self.source, len(self))]
+
+    def by_piece(self, for_each_row: NDArray[Any]) -> list[NDArray[Any]]:
+        return np.split(
+            for_each_row, np.cumsum([count for _, count in self.pieces[:-1]], dtype=int)
+        )
+
+    def pieces_among(self, rows: NDArray[np.bool_]) -> list[tuple[str, int]]:
+        """Returns `pieces`, counting only the marked rows."""
+        marks = zip(self.pieces, self.by_piece(rows), strict=True)
+        return [(source, int(marked.sum())) for (source, _), marked in marks if marked.any()]
+
     def take(self, rows: NDArray[np.bool_]) -> "Rows":
-        columns = {name: cells.take(rows) for name, cells in self.columns.items()}
         return dataclasses.replace(
-            self, columns=columns, positions=np.asarray(self.positions)[rows]
+            self,
+            columns={name: cells.take(rows) for name, cells in self.columns.items()},
+            positions=np.asarray(self.positions)[rows],
+            joined_from=self.pieces_among(rows) if self.joined_from else (),
         )
 
     def place(self, row: int, column: str) -> str:
         if not self.unit:
             return str(self.positions[row])
-        return f"{self.source}, {self.unit} {self.positions[row]}, column {column!r}"
+        ((source, _),) = self.pieces_among(np.arange(len(self)) == row % len(self))
+        return f"{source}, {self.unit} {self.positions[row]}, column {column!r}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -191,6 +191,56 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, separ
     assert list(map(list, zip(*columns, strict=True))) == rows
 
 
+@pytest.mark.parametrize("row", [2, 300], ids=["early", "past the lines that show the layout"])
+@pytest.mark.parametrize("column", ["price", "count"])
+@pytest.mark.parametrize("value", ["1.100", "1.100,50"])
+def test_a_thousands_point_among_decimal_commas_is_the_cell_that_is_named(row, column, value):
+    frame = people().astype(str)
+    frame["price"] = frame.price.str.replace(".", ",")
+    frame.loc[row, column] = value
+    name = saved(frame.to_csv(index=False, sep=";"))
+    with pytest.raises(DataError, match=f"line {row + 2}, column '{column}': '{value}' has a p"):
+        read(name)
+    assert column not in read(name, exclude=[column])[0].spec.features
+
+
+def in_small_files(frame, rows=40):
+    starts = range(0, len(frame), rows)
+    return [saved(frame[n : n + rows].to_csv(index=False), f"days/{n:04}.csv") for n in starts]
+
+
+def test_small_files_are_worked_on_together_and_give_what_they_give_apart(monkeypatch):
+    frame = people()[["city", "label"]]  # Many copies, which are counted file by file.
+    files = in_small_files(frame)
+
+    def outcome():
+        sides = read(files)
+        return contents(files), [(side.fingerprint, side.sources) for side in sides], sides[0]
+
+    *joined, train = outcome()
+    assert len(train.parts) == 1
+    assert [file for file, _ in train.sources] == files
+    monkeypatch.setattr("input_fns.columns.scanning.join_small", iter)
+    assert list(outcome()[:2]) == joined
+
+
+@pytest.mark.parametrize(("column", "value"), [("price", "#DIV/0!"), ("label", "")])
+@pytest.mark.parametrize("row", [0, 39, 40, 119])
+def test_a_cell_in_one_of_many_small_files_keeps_its_file_and_line(column, value, row):
+    frame = FRAME.astype(str)
+    frame.loc[row, column] = value
+    with pytest.raises(DataError, match=f"{row // 40 * 40:04}.csv, line {row % 40 + 2}, column"):
+        read(in_small_files(frame))
+
+
+def test_lists_and_missing_fields_of_small_files_are_joined_as_one_file_has_them():
+    frame = FRAME.assign(tags=[["a", "b", "c"][: n % 4] for n in range(len(FRAME))])
+    frame.loc[40:59, "price"] = None
+    lines = frame.to_json(orient="records", lines=True).splitlines(True)
+    files = [saved("".join(lines[n : n + 20]), f"days/{n:03}.jsonl") for n in range(0, 120, 20)]
+    assert contents(files) == contents(saved("".join(lines), "all.jsonl"))
+
+
 def test_a_quoted_value_may_span_two_chunks(monkeypatch):
     monkeypatch.setattr("input_fns.readers.rows._MOST_ROWS_A_CHUNK", 2)
     name = saved('a,label\nx,1\n"y\nz",0\nw,1\nv,\n')
