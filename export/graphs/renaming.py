@@ -6,10 +6,7 @@ from typing import Any
 
 from export.graphs.collections import MESSAGE_TYPES
 from export.graphs.naming import Names
-from export.graphs.private import (
-    AssetFileDef,
-    MetaGraphDef,
-)
+from export.graphs.private import AssetFileDef, MetaGraphDef
 
 # Text fields of those messages that hold something other than the name of an op or tensor.
 _NOT_OP_NAMES = ("context_name", "full_name", "filename", "method_name")

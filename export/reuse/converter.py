@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,15 @@ import numpy as np
 
 from estimator_base.errors import ConfigError, ExportError
 from export.finishing import finish_files, publishing
-from export.graphs.nodes import ancestors, by_name, op_types
+from export.graphs.nodes import by_name, op_types
 from export.graphs.saved_model_file import SERVE
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
 from export.made_up import made_up_inputs
 from export.manifest import read_manifest, spec_of
 from export.predictor import load_predictor
-from export.reuse.conversion import (
-    verify_converted,
-    wanted_signatures,
-    with_any_batch_size,
-    write_converted,
-)
+from export.reuse.conversion import write_converted
+from export.reuse.verification import verify_converted
+from export.reuse.wanted import wanted_signatures, with_any_batch_size
 from export.serving_rules.warm_up import write_warm_up
 from export.sources.checkpoint_files import with_moving_averages
 from export.sources.finding import read_source
@@ -54,43 +52,40 @@ def convert_source(settings: ConvertSettings, export_dir: Path) -> tuple[Path, S
         shapes = (None, (), (None, 1))
         return [made_up(signature.map(functools.partial(_shaped, shape))) for shape in shapes]
 
-    default = signatures[DEFAULT_SIGNATURE]
-    attempts = [signatures]
-    if feeds and (freed := with_any_batch_size(default)) != default:
-        attempts.insert(0, signatures | {DEFAULT_SIGNATURE: freed})
+    def converted(wanted: dict[str, Signature], folder: Path) -> Signature:
+        write_converted(source, wanted, folder, SERVE)
+        finish_files(folder, as_text=bool(settings.as_text), freeze=bool(settings.freeze))
+        with load_predictor(folder) as predictor:
+            verify_converted(source, wanted, predictor, make_inputs, settings.random_outputs)
+            if not _changes_as_it_runs(source, wanted.values()):
+                requests = {name: made_up(each) for name, each in wanted.items()}
+                write_warm_up(folder, predictor, requests)
+            return predictor.signature()
+
     with publishing(export_dir) as staging:
         if settings.use_moving_averages:
             source.weights = with_moving_averages(source.weights, str(staging / "averages"))
-        folder = staging / "model"
-        for attempt in attempts:
+        folder, result = staging / "model", None
+        default = signatures[DEFAULT_SIGNATURE]
+        if feeds and (freed := with_any_batch_size(default)) != default:
             try:
-                write_converted(source, attempt, folder, SERVE)
-                finish_files(folder, as_text=bool(settings.as_text), freeze=bool(settings.freeze))
-                verify_converted(source, attempt, folder, make_inputs, settings.random_outputs)
-                break
-            except ExportError:
-                if attempt is attempts[-1]:
-                    raise
+                result = converted(signatures | {DEFAULT_SIGNATURE: freed}, folder)
+            except ExportError:  # The graph may need its batch size after all.
                 shutil.rmtree(folder, ignore_errors=True)
+        result = result or converted(signatures, folder)
         if spec and not (feeds or fetches) and (manifest := read_manifest(source.path)):
             manifest.write(folder)
-        with load_predictor(folder) as predictor:
-            if not _changes_as_it_runs(source):
-                write_warm_up(
-                    folder, predictor, {name: made_up(each) for name, each in attempt.items()}
-                )
-            return publish(folder, export_dir), predictor.signature()
+        return publish(folder, export_dir), result
 
 
 def _shaped(shape: tuple[int | None, ...] | None, tensor: Tensor) -> Tensor:
     return dataclasses.replace(tensor, shape=shape) if tensor.shape is None else tensor
 
 
-def _changes_as_it_runs(source: Source) -> bool:
+def _changes_as_it_runs(source: Source, signatures: Iterable[Signature]) -> bool:
     """Warming such a model up would change its answers."""
-    graph_def = source.graph.graph_def
-    outputs = [t.name for each in source.signatures.values() for t in each.outputs.values()]
-    types = op_types(graph_def, ancestors(by_name(graph_def), outputs))
+    graph_def, nodes = source.graph.graph_def, by_name(source.graph.graph_def)
+    types = op_types(graph_def, set().union(*(each.ops_behind(nodes) for each in signatures)))
     return any("Assign" in each or "Insert" in each for each in types)
 
 

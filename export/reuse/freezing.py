@@ -14,6 +14,7 @@ from export.graphs.saved_model_file import write_saved_model
 from export.sources.source import Source
 
 _LARGEST_GRAPH = 2**31 - 2**26
+_WRITING_OPS = ("Assign", "Scatter", "ResourceScatter")
 
 
 def freeze(folder: Path, keep: tuple[str, ...] = ()) -> None:
@@ -30,14 +31,10 @@ def freeze(folder: Path, keep: tuple[str, ...] = ()) -> None:
         _add_reads(session.graph)
         graph_def = _inlined(graph, roots)
         types = op_types(graph_def, {node.name for node in graph_def.node})
-        if writes := sorted(
-            t
-            for t in types
-            if t.startswith(("Assign", "Scatter", "ResourceScatter")) and t != "ScatterNd"
-        ):
+        if writes := sorted(t for t in types - {"ScatterNd"} if t.startswith(_WRITING_OPS)):
             raise ExportError(
-                f"The model changes its variables as it runs ({listing(writes)}). Leave out "
-                "--freeze."
+                f"The model changes its variables as it runs ({listing(writes)}). "
+                "Leave out --freeze."
             )
         try:
             frozen = tf.compat.v1.graph_util.convert_variables_to_constants(

@@ -86,9 +86,8 @@ def import_model(
     present = by_name(piece.graph.graph_def)
     input_map = {feeds[k].name: t for k, t in given.items() if op_name(feeds[k].name) in present}
     prefix = piece.place(scope or "imported", input_map, trainable=trainable)
-    graph.add_to_collection(
-        ("imported pieces",), piece
-    )  # Its weights' file must outlast the graph.
+    # The file of its weights must last as long as the graph.
+    graph.add_to_collection(("imported pieces",), piece)
     variables = [
         v for v in graph.get_collection(KEYS.GLOBAL_VARIABLES) if v.name.startswith(prefix)
     ]
@@ -136,19 +135,15 @@ def _cut(
             f"{source.path} also needs {listing(sorted(open_inputs[name] for name in unbound))}. "
             "Give each in inputs=, or name in outputs= only tensors that do not need it."
         )
+    own_ops = by_name(source.graph.graph_def).keys()
     with source.open_session([]) as session:
-        values = variable_values(session, by_name(source.graph.graph_def))
+        values = variable_values(session, own_ops)
     roots = list(fetches.values())
     if not outputs:
-        roots += _all_that_can_run(
-            source, graph, {*open_inputs, *(bound & by_name(source.graph.graph_def).keys())}, values
-        )
+        roots += _all_that_can_run(source, graph, {*open_inputs, *(bound & own_ops)}, values)
     graph.signature_def.clear()
-    return (
-        Piece(graph, roots, values=values, set_up=source.set_up, assets=source.assets),
-        feeds,
-        fetches,
-    )
+    piece = Piece(graph, roots, values=values, set_up=source.set_up, assets=source.assets)
+    return piece, feeds, fetches
 
 
 def _open_inputs(source: Source, signature: Signature, bound: set[str]) -> dict[str, str]:
@@ -167,23 +162,17 @@ def _all_that_can_run(
 ) -> set[str]:
     """Leaves out the source's own saving, reading and training, and what lacks an input."""
     nodes = by_name(graph.graph_def)
-    filled = ancestors(
-        nodes,
-        [*source.set_up, *(v.variable_name for v in messages_in(graph, KEYS.LOCAL_VARIABLES))],
-    )
+    local = (v.variable_name for v in messages_in(graph, KEYS.LOCAL_VARIABLES))
+    filled = ancestors(nodes, [*source.set_up, *local])
     unusable = absent | {op_name(source.graph.saver_def.filename_tensor_name)}
     for name, node in nodes.items():
         is_unset = node.op in VARIABLE_OPS and name not in values and name not in filled
-        if (
-            is_unset
-            or node.op in _CHECKPOINT_OPS
-            or any(part in node.op for part in ("Apply", "Iterator", "Queue"))
-        ):
+        trains_or_reads = any(part in node.op for part in ("Apply", "Iterator", "Queue"))
+        if is_unset or trains_or_reads or node.op in _CHECKPOINT_OPS:
             unusable.add(name)
     unusable = descendants(graph.graph_def, unusable)
     listed = {op_name(name) for key in graph.collection_def for name in names_in(graph, key)}
     first_values = {op_name(v.initializer_name) for v in messages_in(graph, KEYS.GLOBAL_VARIABLES)}
-    housekeeping = descendants(graph.graph_def, first_values) | {
-        n for n in nodes if nodes[n].op == "NoOp"
-    }
-    return {name for name in nodes.keys() - unusable if name not in housekeeping - listed}
+    no_ops = {name for name, node in nodes.items() if node.op == "NoOp"}
+    housekeeping = descendants(graph.graph_def, first_values) | no_ops
+    return nodes.keys() - unusable - (housekeeping - listed)

@@ -1,6 +1,5 @@
 """Part of a saved graph, with its weights, ready to be placed in another graph or saved."""
 
-import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -18,27 +17,21 @@ from export.graphs.collections import (
     set_messages,
     variable_parts,
 )
-from export.graphs.nodes import VARIABLE_OPS, add_node, add_text, ancestors, by_name, op_name
+from export.graphs.nodes import VARIABLE_OPS, add_text, ancestors, by_name, op_name
 from export.graphs.portability import make_portable
-from export.graphs.private import MetaGraphDef, VariableDef
+from export.graphs.private import MetaGraphDef
 from export.graphs.pruning import needed_set_up, prune
 from export.graphs.renaming import rename_ops
 from export.graphs.saved_model_file import read_saved_model, write_saved_model
-from export.sources.checkpoint_files import write_checkpoint
+from export.reuse.first_values import give_first_values
 
 # These belong to the program that saved the graph, and would take over the one that imports it.
 _PROGRAMS_OWN = (
     *(KEYS.GLOBAL_STEP, KEYS.TRAIN_OP, KEYS.SAVERS, KEYS.QUEUE_RUNNERS, KEYS.SUMMARY_OP),
-    *(
-        KEYS.INIT_OP,
-        KEYS.LOCAL_INIT_OP,
-        KEYS.READY_OP,
-        KEYS.READY_FOR_LOCAL_INIT_OP,
-        KEYS.EVAL_STEP,
-    ),
+    *(KEYS.INIT_OP, KEYS.LOCAL_INIT_OP, KEYS.READY_OP, KEYS.READY_FOR_LOCAL_INIT_OP),
     *(KEYS.TABLE_INITIALIZERS, KEYS.ASSET_FILEPATHS, KEYS.SAVEABLE_OBJECTS, KEYS.RESOURCES),
     *("saved_model_main_op", "legacy_init_op", "saved_model_train_op", "serving_init_op"),
-    *("global_step_read_op_cache", "iterators"),
+    *(KEYS.EVAL_STEP, "global_step_read_op_cache", "iterators"),
 )
 
 
@@ -58,25 +51,14 @@ class Piece:
         nodes, roots = by_name(graph.graph_def), list(roots)
         set_up = needed_set_up(graph.graph_def, set_up, ancestors(nodes, roots))
         needed = ancestors(nodes, [*roots, *set_up])
-        filled = {
-            op_name(nodes[n].input[0]) for n in ancestors(nodes, set_up) if "Assign" in nodes[n].op
-        }
-        saved = [
-            name for name in nodes if name in needed - filled and nodes[name].op in VARIABLE_OPS
-        ]
+        saved = _saved_variables(nodes, needed, set_up)
         _refuse_lost_state(nodes, needed, [name for name in saved if name not in values])
 
-        for key, collection in list(graph.collection_def.items()):
-            is_opaque = collection.WhichOneof("kind") == "any_list" or (
-                collection.HasField("bytes_list")
-                and key not in MESSAGE_TYPES
-                and key.startswith("_")
-            )
-            if key in _PROGRAMS_OWN or is_opaque:
-                del graph.collection_def[key]
+        _drop_programs_collections(graph)
         graph.collection_def[KEYS.TABLE_INITIALIZERS].node_list.value[:] = set_up
         self._place_assets(nodes, {t: path for t, path in assets.items() if op_name(t) in needed})
-        self._give_first_values(nodes, {name: values[name] for name in saved})
+        if saved:
+            give_first_values(graph, {name: values[name] for name in saved}, self._scratch.name)
         variables = (v for key in VARIABLE_COLLECTIONS for v in messages_in(graph, key))
         parts = [
             p for v in variables if op_name(v.variable_name) in needed for p in variable_parts(v)
@@ -84,34 +66,21 @@ class Piece:
         for field in ("saver_def", "asset_file_def", "meta_info_def"):
             graph.ClearField(field)
         prune(graph, [*roots, *set_up, *parts])
-        rename_ops(
-            graph,
-            {old: new for old, new in (renames or {}).items() if old in by_name(graph.graph_def)}
-            if renames
-            else {},
-        )
+        kept = by_name(graph.graph_def)
+        rename_ops(graph, {old: new for old, new in (renames or {}).items() if old in kept})
 
     def place(self, scope: str, input_map: Mapping[str, tf.Tensor], *, trainable: bool) -> str:
         """Adds the piece to the current graph, and returns the prefix that its names get there."""
         graph = MetaGraphDef()
         graph.CopyFrom(self.graph)
-        prefix = (
-            tf.compat.v1.get_default_graph().unique_name(scope, mark_as_used=False) + "/"
-            if scope
-            else ""
-        )
+        target = tf.compat.v1.get_default_graph()
+        prefix = f"{target.unique_name(scope, mark_as_used=False)}/" if scope else ""
         for node in graph.graph_def.node:
             # Otherwise two copies of one source would share each variable and table.
             if "shared_name" in node.attr and node.attr["shared_name"].s:
                 node.attr["shared_name"].s = f"{prefix}{node.name}".encode()
         if not trainable:
-            for key in (KEYS.TRAINABLE_VARIABLES, KEYS.UPDATE_OPS, KEYS.REGULARIZATION_LOSSES):
-                graph.collection_def.pop(key, None)
-            for key in VARIABLE_COLLECTIONS:
-                variables = messages_in(graph, key)
-                for variable in variables:
-                    variable.trainable = False
-                set_messages(graph, key, variables)
+            _make_untrainable(graph)
         # Without a SaverDef, the import would add a Saver's ops for nothing.
         graph.saver_def.save_tensor_name = graph.saver_def.restore_op_name = "unused"
         tf.compat.v1.train.import_meta_graph(graph, True, scope or None, input_map=dict(input_map))
@@ -147,49 +116,31 @@ class Piece:
             nodes[op_name(tensor)].CopyFrom(_text_node(op_name(tensor), str(path)))
             self.graph.collection_def[KEYS.ASSET_FILEPATHS].node_list.value.append(tensor)
 
-    def _give_first_values(self, nodes: dict[str, Any], values: Mapping[str, NDArray[Any]]) -> None:
-        """Makes each variable's initializer read its saved value from a file."""
-        if not values:
-            return
-        graph, graph_def = self.graph, self.graph.graph_def
-        unique = f"saved_{len(nodes)}"
-        file = write_checkpoint(os.path.join(self._scratch.name, "weights"), values)
-        file = add_text(graph_def, f"{unique}/file", file)
-        whole = add_text(graph_def, f"{unique}/whole", [""])
-        known = {v.variable_name for v in messages_in(graph, KEYS.GLOBAL_VARIABLES)}
-        trained = {v.variable_name for v in messages_in(graph, KEYS.TRAINABLE_VARIABLES)}
-        definitions = {}
-        for name in values:
-            dtype, new = tf.as_dtype(nodes[name].attr["dtype"].type), f"{name}/{unique}"
-            key = add_text(graph_def, f"{new}/key", [name])
-            add_node(graph_def, new, "RestoreV2", [file, key, whole], dtypes=[dtype])
-            if is_resource := nodes[name].op == "VarHandleOp":
-                add_node(graph_def, f"{new}/assign", "AssignVariableOp", [name, new], dtype=dtype)
-                add_node(graph_def, f"{new}/read", "ReadVariableOp", [name], dtype=dtype)
-            else:
-                add_node(
-                    graph_def, f"{new}/assign", "Assign", [name, new], T=dtype, validate_shape=False
-                )
-                add_node(graph_def, f"{new}/read", "Identity", [name], T=dtype)
-            # A TensorFlow 2 graph does not list its variables.
-            is_weight = dtype.is_floating and "moving_" not in name
-            definitions[f"{name}:0"] = VariableDef(
-                variable_name=f"{name}:0",
-                initial_value_name=f"{new}:0",
-                initializer_name=f"{new}/assign",
-                snapshot_name=f"{new}/read:0",
-                is_resource=is_resource,
-                trainable=dtype.is_floating and f"{name}:0" in trained
-                if f"{name}:0" in known
-                else is_weight,
-            )
-        for key in VARIABLE_COLLECTIONS:
-            listed = [definitions.get(v.variable_name, v) for v in messages_in(graph, key)]
-            set_messages(graph, key, listed)
-        set_messages(graph, KEYS.GLOBAL_VARIABLES, list(definitions.values()))
-        set_messages(
-            graph, KEYS.TRAINABLE_VARIABLES, [v for v in definitions.values() if v.trainable]
-        )
+
+def _saved_variables(nodes: dict[str, Any], needed: set[str], set_up: Sequence[str]) -> list[str]:
+    """Returns the needed variables, other than those that the set-up fills."""
+    assignments = (nodes[name] for name in ancestors(nodes, set_up) if "Assign" in nodes[name].op)
+    unfilled = needed - {op_name(node.input[0]) for node in assignments}
+    return [name for name in nodes if name in unfilled and nodes[name].op in VARIABLE_OPS]
+
+
+def _drop_programs_collections(graph: MetaGraphDef) -> None:
+    """Also drops those that cannot be read, since the names in them could not be kept right."""
+    for key, collection in list(graph.collection_def.items()):
+        kind = collection.WhichOneof("kind")
+        is_private = kind == "bytes_list" and key.startswith("_") and key not in MESSAGE_TYPES
+        if key in _PROGRAMS_OWN or kind == "any_list" or is_private:
+            del graph.collection_def[key]
+
+
+def _make_untrainable(graph: MetaGraphDef) -> None:
+    for key in (KEYS.TRAINABLE_VARIABLES, KEYS.UPDATE_OPS, KEYS.REGULARIZATION_LOSSES):
+        graph.collection_def.pop(key, None)
+    for key in VARIABLE_COLLECTIONS:
+        variables = messages_in(graph, key)
+        for variable in variables:
+            variable.trainable = False
+        set_messages(graph, key, variables)
 
 
 def _text_node(name: str, text: str) -> Any:

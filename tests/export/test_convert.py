@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 
 from export import ExportError, check, convert, load_predictor, show
 from tests.foreign import doubler, graph_session, placeholder, word_ids
@@ -86,6 +87,50 @@ def test_a_training_graph_with_dropout_is_not_published():
     with pytest.raises(ExportError, match="random"):
         convert("old", output="out", **CUT)
     assert os.listdir("out") == []
+
+
+def normalised(layer, shape, freeze=False):
+    with graph_session() as session:
+        x = v1.placeholder(tf.float32, [None, *shape], "x")
+        tf.identity(layer(x), "y")
+        session.run(v1.global_variables_initializer())
+        if not freeze:
+            return v1.train.Saver().save(session, "old/model")
+        frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["y"])
+        return tf.io.write_graph(frozen, ".", "frozen.pb", False)
+
+
+@pytest.mark.parametrize("shape", [[3], [2, 2, 3]], ids=["plain", "fused"])
+@pytest.mark.parametrize(("name", "freeze"), [("scaling", False), (None, True)])
+def test_batch_normalisation_in_training_mode_is_not_published(shape, name, freeze):
+    source = normalised(
+        lambda x: v1.layers.batch_normalization(x, training=True, name=name), shape, freeze
+    )
+    with pytest.raises(ExportError, match="batch normalisation in training mode"):
+        convert(source, output="out", fetches="y=y:0")
+    assert os.listdir("out") == []
+    convert(source, output="out", fetches="y=y:0", random_outputs="y")
+
+
+@pytest.mark.parametrize("shape", [[3], [2, 2, 3]], ids=["plain", "fused"])
+def test_normalisation_that_takes_each_row_alone_is_published(shape):
+    def layers(x):
+        x = v1.layers.batch_normalization(x, training=False)
+        x = v1.layers.batch_normalization(x, training=v1.placeholder_with_default(False, []))
+        return tf_keras.layers.LayerNormalization()(x)
+
+    predictor = converted(normalised(layers, shape), fetches="y=y:0")
+    x = np.random.default_rng(0).random([4, *shape])
+    np.testing.assert_allclose(predictor({"x": x[:1]})["y"], predictor({"x": x})["y"][:1], 1e-4)
+
+
+def test_batch_normalisation_in_training_mode_is_found_within_a_function():
+    model = tf.Module()
+    model.layer = tf_keras.layers.BatchNormalization(name="scaling")
+    call = tf.function(lambda x: {"y": model.layer(x, training=True)})
+    tf.saved_model.save(model, "old", call.get_concrete_function(tf.TensorSpec([None, 3])))
+    with pytest.raises(ExportError, match="batch normalisation in training mode"):
+        convert("old", output="out")
 
 
 @pytest.mark.parametrize("as_text", [False, True])
