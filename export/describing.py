@@ -46,22 +46,19 @@ def snippets(source: Source, *, with_tags: bool) -> tuple[str | None, str | None
     tags = f", tags={list(source.graph.meta_info_def.tags)!r}" if with_tags else ""
     pairs = "".join(f"    {key!r}: {_literal(value, repr)},\n" for key, value in inputs.items())
     python = (
-        "from export import load_predictor\npredictor = "
-        f"load_predictor({str(source.path)!r}{tags})\n"
+        "from export import load_predictor\n"
+        f"predictor = load_predictor({str(source.path)!r}{tags})\n"
         f"print(predictor({{\n{pairs}}}, {name!r}))"
     )
 
-    def as_json(item: Any) -> str:
-        return json.dumps(
-            {"b64": base64.b64encode(item).decode()} if isinstance(item, bytes) else item
-        )
-
     is_short = all(value.size <= _MOST_VALUES_WRITTEN_OUT for value in inputs.values())
-    item = (
-        as_json
-        if is_short
-        else lambda item: repr(item) if isinstance(item, bool) else as_json(item)
-    )
+
+    def item(value: Any) -> str:
+        if isinstance(value, bytes):
+            return json.dumps({"b64": base64.b64encode(value).decode()})
+        # A long body is built by Python, which spells true and false its own way.
+        return repr(value) if isinstance(value, bool) and not is_short else json.dumps(value)
+
     pairs = ", ".join(
         f"{json.dumps(key)}: {_literal(value, item)}" for key, value in inputs.items()
     )

@@ -45,18 +45,19 @@ def feed_converter(key: str, tensor: Tensor) -> Callable[[Any], NDArray[Any]]:
     return convert
 
 
+def as_array(output: Any) -> NDArray[Any]:
+    """A session gives an output of rank 0 as a bare value."""
+    return np.asarray(output, object if isinstance(output, bytes) else None)
+
+
 def _from_pandas(column: Any, is_text: bool) -> Any:
     """Gives missing values, and whole numbers that stand for categories, as the readers do."""
     if column.dtype.kind in "biuf" and not is_text and not column.hasnans:
         return column.to_numpy()
-    values = (
-        column.to_numpy(object, na_value=None).tolist()
-        if column.dtype.kind != "M"
-        else [
-            None if is_missing else value
-            for value, is_missing in zip(column, column.isna(), strict=True)
-        ]
-    )
+    if column.dtype.kind == "M":
+        values = [None if gap else value for value, gap in zip(column, column.isna(), strict=True)]
+    else:
+        values = column.to_numpy(object, na_value=None).tolist()
     return [_as_category(value) for value in values] if is_text else values
 
 

@@ -45,11 +45,9 @@ def made_up_inputs(
     random = np.random.default_rng(0)
 
     def vary(array: NDArray[Any]) -> NDArray[Any]:
-        return (
-            np.asarray(random.random(array.shape), array.dtype)
-            if varied and array.dtype.kind == "f"
-            else array
-        )
+        if varied and array.dtype.kind == "f":
+            return np.asarray(random.random(array.shape), array.dtype)
+        return array
 
     known = spec.features if spec else {}
     if parsed := parsed_features(graph_def, signature):

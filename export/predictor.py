@@ -13,7 +13,7 @@ from estimator_base.bridge.internals import session_callable
 from estimator_base.errors import ExportError, listing, suggest
 from estimator_base.op_errors import op_error_text
 from export.feeds import feed_converter
-from export.graphs.nodes import ancestors, by_name
+from export.graphs.nodes import ancestors, by_name, op_name
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
 from export.sources.source import Source
 from export.versions import find_saved_model
@@ -99,13 +99,9 @@ class Predictor:
         has_signature = name in self.signatures or not wanted
         signature = self.signature(name) if has_signature else Signature("", {}, {})
         feeds = {key: self._input(key, name, signature) for key in given}
-        fetches = {
-            k: signature.outputs.get(k) or self._source.tensor(k) for k in wanted
-        } or signature.outputs
-        if any(
-            tensor.dtype == "composite"
-            for tensor in (*signature.inputs.values(), *fetches.values())
-        ):
+        named = {key: signature.outputs.get(key) or self._source.tensor(key) for key in wanted}
+        fetches = named or signature.outputs
+        if any(t.dtype == "composite" for t in (*signature.inputs.values(), *fetches.values())):
             raise ExportError(
                 f"The signature {name} has sparse or ragged tensors. Use tf.saved_model.load."
             )
@@ -118,7 +114,7 @@ class Predictor:
         missing = [
             f"{key} ({tensor})"
             for key, tensor in signature.inputs.items()
-            if tensor.name not in fed and tensor.name.partition(":")[0] in needed
+            if tensor.name not in fed and op_name(tensor.name) in needed
         ]
         if missing:
             raise ExportError(f"The signature {name} also needs {listing(missing, 40)}.")

@@ -24,11 +24,9 @@ class _Pyfunc:
 
 
 def _as_text(values: Any) -> Any:
-    return (
-        np.char.decode(values.astype(bytes), errors="backslashreplace")
-        if values.dtype.hasobject
-        else values
-    )
+    if not values.dtype.hasobject:
+        return values
+    return np.char.decode(values.astype(bytes), errors="backslashreplace")
 
 
 def _load_pyfunc(path: str) -> _Pyfunc:

@@ -72,6 +72,6 @@ def _previous(versions: list[Path], export_dir: Path) -> Path:
         if origin_of(version) < origin_of(versions[-1]) and origin_of(version) not in withdrawn:
             return version
     raise ExportError(
-        f"{export_dir} has no earlier version to go back to. Check the path, or name a withdrawn "
-        "version with --to."
+        f"{export_dir} has no earlier version to go back to. "
+        "Check the path, or name a withdrawn version with --to."
     )

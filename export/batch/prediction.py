@@ -11,6 +11,7 @@ from estimator_base.errors import DataError, ExportError, suggest
 from estimator_base.progress import Progress
 from export.batch.row_inputs import RowInputs
 from export.batch.writers import writing
+from export.feeds import as_array
 from export.predictor import Predictor
 from input_fns import Feature
 from input_fns.columns.conversion import to_array
@@ -36,6 +37,12 @@ def predict_rows(
     fixed = inputs.fixed_batch_size
     size = fixed or batch_size or _batch_size(inputs.features.values())
     is_unbatched = all(t.shape == () for t in predictor.signature(signature).inputs.values())
+
+    def call(batch: dict[str, Any]) -> dict[str, Any]:
+        if not is_unbatched:
+            return predictor(batch, signature)
+        return _as_one_row(predictor({key: values[0] for key, values in batch.items()}, signature))
+
     done = 0
     with writing(output) as write, Progress("predict", unit="rows", total=None) as progress:
         for rows in chunks:
@@ -47,13 +54,7 @@ def predict_rows(
                 if fixed and count < fixed:  # The rows that fill it up are dropped again below.
                     batch = {key: np.resize(v, (fixed, *v.shape[1:])) for key, v in batch.items()}
                 try:
-                    if is_unbatched:
-                        single = predictor(
-                            {key: values[0] for key, values in batch.items()}, signature
-                        )
-                        outputs = {key: _as_array(value)[None] for key, value in single.items()}
-                    else:
-                        outputs = predictor(batch, signature)
+                    outputs = call(batch)
                 except ExportError as error:
                     first, last = rows.positions[start], rows.positions[start + count - 1]
                     where = f"{rows.unit or 'file'}s {first} to {last}"
@@ -69,12 +70,12 @@ def predict_rows(
 def predict_once(predictor: Predictor, signature: str, output: Path) -> int:
     """For a signature that has no inputs."""
     with writing(output) as write:
-        write({key: _as_array(value)[None] for key, value in predictor({}, signature).items()})
+        write(_as_one_row(predictor({}, signature)))
     return 1
 
 
-def _as_array(value: Any) -> np.ndarray[Any, Any]:
-    return np.asarray(value, object if isinstance(value, bytes) else None)
+def _as_one_row(outputs: dict[str, Any]) -> dict[str, Any]:
+    return {key: as_array(value)[None] for key, value in outputs.items()}
 
 
 def _batch_size(features: Iterable[Feature]) -> int:
@@ -98,7 +99,7 @@ def _passed_through(rows: Rows, keys: list[str]) -> Iterator[tuple[str, Any]]:
 
 def _by_row(key: str, value: Any, rows: int) -> np.ndarray[Any, Any]:
     """An output that is one value for the whole batch is repeated on each row."""
-    array = _as_array(value)
+    array = as_array(value)
     if array.ndim and len(array) != rows:
         raise ExportError(
             f"The output {key} has {len(array)} items for {rows} rows. Choose another --signature."

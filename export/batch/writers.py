@@ -50,19 +50,16 @@ class _Writer:
         else:
             table = pa.table({name: _nested(name, values) for name, values in columns.items()})
         if self._format == ".jsonl":
-            lines = (
-                json.dumps(row, ensure_ascii=False) for row in _with_short_floats(table).to_pylist()
-            )
+            rows = _with_short_floats(table).to_pylist()
+            lines = (json.dumps(row, ensure_ascii=False) for row in rows)
             self._file.write(("\n".join(lines) + "\n").encode())
             return
         if self._writer is None:
             from pyarrow import parquet
 
             kind = pyarrow.csv.CSVWriter if self._format == ".csv" else parquet.ParquetWriter
-            self._writer, self._schema = (
-                self._stack.enter_context(kind(self._file, table.schema)),
-                table.schema,
-            )
+            self._writer = self._stack.enter_context(kind(self._file, table.schema))
+            self._schema = table.schema
         if table.schema != self._schema:
             raise ExportError(
                 "An output's width changes from batch to batch. Write .jsonl or .parquet."
@@ -72,17 +69,16 @@ class _Writer:
 
 def _flat(name: str, values: NDArray[Any]) -> pa.Array:
     if not values.dtype.hasobject:
-        return pa.array(
-            values.ravel().astype("float32") if values.dtype == "float16" else values.ravel()
-        )
+        flat = values.ravel()
+        return pa.array(flat.astype("float32") if flat.dtype == "float16" else flat)
     if name.endswith("_bytes"):  # As TensorFlow Serving does.
         return pa.array([base64.b64encode(value).decode() for value in values.flat], pa.string())
     try:
         return pa.array(values.ravel(), pa.string())
     except pa.ArrowInvalid:
         raise ExportError(
-            f"The output {name} is not UTF-8 text. Name it {name}_bytes with `convert`, to have it "
-            "in base64."
+            f"The output {name} is not UTF-8 text. "
+            f"Name it {name}_bytes with `convert`, to have it in base64."
         ) from None
 
 
@@ -124,6 +120,5 @@ def _inert(texts: pa.Array) -> pa.Array:
         pc.match_substring_regex(distinct, r"^(\s*[=+\-@]|[\t\r])"),
         pc.match_substring_regex(distinct, r"^[-+]\d+(\.\d+)?$"),
     )
-    return pc.if_else(is_formula, pc.binary_join_element_wise("'", distinct, ""), distinct).take(
-        encoded.indices
-    )
+    quoted = pc.binary_join_element_wise("'", distinct, "")
+    return pc.if_else(is_formula, quoted, distinct).take(encoded.indices)

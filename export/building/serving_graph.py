@@ -130,9 +130,8 @@ class ServingGraph:
         own_form = _RAW
         if method != PREDICT and examples:
             own_form = EXAMPLE
-            if problem := method_problem(
-                self._pair(examples, demanded, name, method, outputs).signature
-            ):
+            trial = self._pair(examples, demanded, name, method, outputs)
+            if problem := method_problem(trial.signature):
                 self.notes.append(f"{name} is a Predict signature, as one for {method} {problem}.")
                 method = PREDICT
         for form in (Form(_RAW, {}, {}, lambda batch: {}), *forms):

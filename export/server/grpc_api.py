@@ -62,12 +62,8 @@ class GrpcApi(
             raise BadRequest(*key_problems(sent, signature, "The request"))
         wanted = list(request.output_filter)
         for key in (key[:80] for key in wanted if key not in signature.outputs):
-            raise BadRequest(
-                (
-                    f"output_filter names {key!r}, which is no output.",
-                    suggest(key, signature.outputs),
-                )
-            )
+            cause = f"output_filter names {key!r}, which is no output."
+            raise BadRequest((cause, suggest(key, signature.outputs)))
         if len(set(wanted)) < len(wanted):
             raise BadRequest(("output_filter names an output twice.", "Name each once."))
         inputs = {

@@ -61,8 +61,8 @@ def _rest_socket(host: str, port: int) -> socket.socket:
         )
     except OSError as error:
         raise ConfigError(
-            f"Cannot listen at {host}:{port}: {error.strerror}. Check --host, or use another "
-            "--rest_api_port."
+            f"Cannot listen at {host}:{port}: {error.strerror}. "
+            "Check --host, or use another --rest_api_port."
         ) from None
 
 

@@ -109,11 +109,8 @@ class Model:
 
     def _versions(self) -> dict[int, Path]:
         if any(self._folder.glob("saved_model.pb*")):
-            return {
-                int(self._folder.name)
-                if re.fullmatch(r"\d{1,18}", self._folder.name)
-                else 1: self._folder
-            }
+            name = self._folder.name
+            return {int(name) if re.fullmatch(r"\d{1,18}", name) else 1: self._folder}
         return {int(v.name): v for v in versions_in(self._folder) if int(v.name) < 2**63}
 
     def _swap(self, new: Servable | None) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tensorflow_serving.apis import get_model_metadata_pb2
 
 from estimator_base.errors import ExportError, listing
+from export.feeds import as_array
 from export.graphs.saved_model_file import SERVE
 from export.manifest import read_manifest
 from export.predictor import Predictor
@@ -71,7 +72,7 @@ class Servable:
                 (str(error), fix_for_values(inputs)),
                 status=status,
             ) from error
-        return {k: v if type(v) is np.ndarray else _as_array(v) for k, v in found.items()}
+        return {k: v if type(v) is np.ndarray else as_array(v) for k, v in found.items()}
 
     def classify(self, name: str, examples: list[bytes]) -> list[list[tuple[str, Any]]]:
         """Returns each example's pairs of a label and a score."""
@@ -106,7 +107,3 @@ class Servable:
         raise BadRequest(
             (f"To {method}, the signature {name} {problem or 'must answer each example'}.", fix)
         )
-
-
-def _as_array(scalar: Any) -> NDArray[Any]:
-    return np.asarray(scalar, object if isinstance(scalar, bytes) else None)

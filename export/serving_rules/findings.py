@@ -64,8 +64,8 @@ def in_the_graph(source: Source) -> Iterator[Finding]:
     if python_ops := sorted(each for each in op_types(graph_def, nodes) if "PyFunc" in each):
         yield Finding(
             "python_op",
-            f"The graph has {listing(python_ops)}, which runs only in the Python process that made "
-            "it.",
+            f"The graph has {listing(python_ops)}, "
+            "which runs only in the Python process that made it.",
             "Replace tf.py_function and tf.numpy_function with TensorFlow ops, and export again.",
         )
     if devices := sorted(
@@ -175,8 +175,8 @@ def _in_the_signature(
         if tensor.name in signature.fed:
             yield Finding(
                 "bare_placeholder",
-                f"In {name}, the output {key} is an input itself, and a tensor cannot be both fed "
-                "and fetched.",
+                f"In {name}, the output {key} is an input itself, "
+                "and a tensor cannot be both fed and fetched.",
                 "Wrap it in tf.identity, as `convert` does.",
             )
         elif tensor.shape == () and signature.inputs and signature.method == "predict":

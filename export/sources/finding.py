@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_base.errors import ExportError
 from export.graphs.collections import KEYS, messages_in, names_in
+from export.graphs.nodes import op_name
 from export.graphs.private import MetaGraphDef
 from export.graphs.saved_model_file import read_message
 from export.sources.keras_file import KERAS_SUFFIXES, read_keras_file
@@ -60,7 +61,7 @@ def _read_checkpoint(prefix: str) -> Source:
     local = [variable.initializer_name for variable in messages_in(graph, KEYS.LOCAL_VARIABLES)]
     files = {node.name: node for node in graph.graph_def.node if node.op == "Const"}
     assets = {
-        name: Path(os.fsdecode(files[name.partition(":")[0]].attr["value"].tensor.string_val[0]))
+        name: Path(os.fsdecode(files[op_name(name)].attr["value"].tensor.string_val[0]))
         for name in names_in(graph, KEYS.ASSET_FILEPATHS)
     }
     # One that has moved may have been put beside the checkpoint.

@@ -71,15 +71,12 @@ def predict(settings: PredictSettings) -> Predicted:
         with Predictor(source) as predictor:
             signature = predictor.signature(settings.signature)
             if not signature.inputs:
-                return Predicted(
-                    str(output), predict_once(predictor, settings.signature, output), []
-                )
+                count = predict_once(predictor, settings.signature, output)
+                return Predicted(str(output), count, [])
             if not settings.data:
                 raise ConfigError("Name the rows to predict for with --data=PATH.")
-            inputs, keys = (
-                RowInputs(source.graph.graph_def, signature, spec_of(folder)),
-                list(settings.key),
-            )
+            inputs = RowInputs(source.graph.graph_def, signature, spec_of(folder))
+            keys = list(settings.key)
             chunks = read_all(settings.data, reading, settings.input, inputs.column_names + keys)
             count = predict_rows(
                 predictor,
