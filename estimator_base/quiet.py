@@ -1,6 +1,7 @@
 """Keeps TensorFlow's own logging out of a job's output, unless the user asks for it."""
 
 import contextlib
+import functools
 import importlib
 import logging
 import os
@@ -23,8 +24,8 @@ def tensorflow_logging(verbosity: str) -> Iterator[None]:
     """Imports TensorFlow, and shows only its messages of this level and up until the block ends."""
     level = LEVELS[verbosity]
     prepare_environment()
-    if level == logging.ERROR and "tensorflow" not in sys.modules:
-        _import_silently()
+    if level == logging.ERROR:
+        _start_silently()
     logger = importlib.import_module("tensorflow").get_logger()
     loggers = {each: each.level for each in (logger, logging.getLogger("absl"))}
     try:
@@ -33,6 +34,7 @@ def tensorflow_logging(verbosity: str) -> Iterator[None]:
         with warnings.catch_warnings():
             if level == logging.ERROR:
                 warnings.filterwarnings("ignore", module=r"tensorflow|tf_keras|keras")
+                warnings.filterwarnings("ignore", message="IProgress not found")  # From Optuna.
                 warnings.filterwarnings("ignore", message=r"`(tf|layer)\..*` (is|will be) ")
             yield
     finally:
@@ -40,7 +42,9 @@ def tensorflow_logging(verbosity: str) -> Iterator[None]:
             each.setLevel(earlier_level)
 
 
-def _import_silently() -> None:
+@functools.cache
+def _start_silently() -> None:
+    was_imported = "tensorflow" in sys.modules
     # The C++ side logs failures that also reach us as exceptions. It reads this level once.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Its start-up banner ignores the level, and is written straight to the descriptor.
@@ -48,7 +52,14 @@ def _import_silently() -> None:
     try:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        importlib.import_module("tensorflow")
+        tf = importlib.import_module("tensorflow")
+        if was_imported:  # Too late for the level, so its first session has more to say.
+            tf.config.list_physical_devices()
+            config = tf.compat.v1.ConfigProto(
+                device_count={"GPU": 0}, inter_op_parallelism_threads=-1
+            )
+            with tf.compat.v1.Session(graph=tf.Graph(), config=config) as session:
+                session.run(tf.no_op())
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
