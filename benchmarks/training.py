@@ -12,11 +12,10 @@ import tensorflow as tf
 from benchmarks.measuring import command, interleaved, print_header, print_row, ratio, spread, timed
 from benchmarks.peers.fashion import BATCH_SIZE, EPOCHS, STEPS_AN_EPOCH
 
-# Keras's fastest steps_per_execution and input of 10, 50 and 200 steps, from arrays or a Dataset.
-TUNED = {
-    "tensorflow": {"softmax": (200, "dataset"), "mlp": (200, "dataset"), "cnn": (50, "dataset")},
-    "jax": {"softmax": (200, "arrays"), "mlp": (200, "arrays"), "cnn": (50, "arrays")},
-}
+# Keras's fastest steps_per_execution of 10, 50 and 200 (the CNN: 10 and 50). For the softmax and
+# the MLP, a Dataset was slower than arrays.
+# On JAX the CNN is fastest with the default of 1.
+TUNED = {"tensorflow": {"softmax": 200, "mlp": 200, "cnn": 50}, "jax": {"softmax": 10, "mlp": 50}}
 OURS, OWN_CODE = "ours", "ours, on the stock side's own functions"
 
 
@@ -52,8 +51,9 @@ def commands(model, options):
     }
     for backend, title in {"tensorflow": "TensorFlow", "jax": "JAX"}.items():
         start = [options.keras3, "-m", "benchmarks.peers.keras3", model, data]
-        for kind, more in {"": (1, "arrays"), ", tuned": TUNED[backend][model]}.items():
-            sides[f"Keras 3 on {title}{kind}"] = (start, more, {"KERAS_BACKEND": backend})
+        for kind, count in {"": 1, ", tuned": TUNED[backend].get(model)}.items():
+            if count:
+                sides[f"Keras 3 on {title}{kind}"] = (start, [count], {"KERAS_BACKEND": backend})
     return sides
 
 

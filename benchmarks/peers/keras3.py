@@ -1,4 +1,4 @@
-"""Keras 3 on the backend in KERAS_BACKEND: MODEL DATA FOLDER STEPS_PER_EXECUTION INPUT."""
+"""Keras 3 on the backend in KERAS_BACKEND: MODEL DATA FOLDER STEPS_PER_EXECUTION."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from keras import layers
 
 from benchmarks.peers.fashion import BATCH_SIZE, EPOCHS, LEARNING_RATES, load
 
-name, data, folder, steps_per_execution, input = sys.argv[1:]
+name, data, folder, steps_per_execution = sys.argv[1:]
 hidden = []
 if name == "cnn":
     hidden.append(layers.Reshape([28, 28, 1]))
@@ -27,16 +27,9 @@ model.compile(
 )
 
 images, labels = load(data, "train")
-rows = {"x": images, "y": labels, "batch_size": BATCH_SIZE}
-if input == "dataset":
-    import tensorflow as tf
-
-    x, y = tf.constant(images), tf.constant(labels)
-    order = tf.data.Dataset.range(len(labels)).shuffle(len(labels)).batch(BATCH_SIZE, True)
-    rows = {"x": order.map(lambda each: (tf.gather(x, each), tf.gather(y, each))).prefetch(4)}
 ends = []
 clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))
-model.fit(**rows, epochs=EPOCHS[name], callbacks=[clock], verbose=0)
+model.fit(images, labels, BATCH_SIZE, epochs=EPOCHS[name], callbacks=[clock], verbose=0)
 
 images, labels = load(data, "t10k")
 accuracy = np.mean(model.predict(images, batch_size=1000, verbose=0).argmax(axis=1) == labels)

@@ -36,7 +36,10 @@ def predict_rows(
     """Returns the number of rows written."""
     fixed = inputs.fixed_batch_size
     size = fixed or batch_size or _batch_size(inputs.features.values())
-    is_unbatched = all(t.shape == () for t in predictor.signature(signature).inputs.values())
+    served = predictor.signature(signature)
+    is_unbatched = all(tensor.shape == () for tensor in served.inputs.values())
+    for key in (key for key in keys if key in served.outputs and key not in served.inputs):
+        raise DataError(f"The --key column {key!r} has the name of an output. Rename the column.")
 
     def call(batch: dict[str, Any]) -> dict[str, Any]:
         if not is_unbatched:

@@ -157,3 +157,8 @@ def test_threads_can_share_a_predictor():
     for thread in threads:
         thread.join()
     assert wrong == []
+
+
+def test_a_key_is_never_replaced_by_an_output(model):
+    with pytest.raises(DataError, match="name of an output"):
+        predict(model, data=FRAME.assign(classes="mine"), output="out.csv", key="classes")
