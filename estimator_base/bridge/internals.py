@@ -1,6 +1,7 @@
 """TensorFlow's private modules, each use with its reason. Those for clusters are apart."""
 
 import contextlib
+import copy
 import functools
 import importlib
 import inspect
@@ -156,6 +157,24 @@ def keep_keras_compile_args(estimator: Any) -> None:
 def warm_start_settings(estimator: Any) -> Any:
     """Returns an Estimator's `warm_start_from`, which has no public getter."""
     return estimator._warm_start_settings
+
+
+def saver_hook_folder(hook: Any) -> str:
+    """Returns where a `CheckpointSaverHook` saves, which has no public getter."""
+    return hook._checkpoint_dir
+
+
+def saver_hook_with(
+    hook: Any, wrap: Callable[[Callable[[], Any]], Any], *, may_write_graph: bool
+) -> Any:
+    """Copies a `CheckpointSaverHook`, which has no public way to take another Saver.
+
+    `wrap` makes that Saver from a function that gives the hook's own, once the graph has one.
+    """
+    copied = copy.copy(hook)
+    copied._saver = wrap(hook._get_saver)
+    copied._save_graph_def &= may_write_graph
+    return copied
 
 
 class _RemovedModule(ModuleType):

@@ -21,7 +21,7 @@ from trainer.loop.summaries import event_files
 from trainer.loop.training_hook import first_step_alone, step_after
 from trainer.plugins import Plugins
 from trainer.result import Result, describe_metrics
-from trainer.runs.checkpoints import step_of
+from trainer.runs.inherited import step_of
 from trainer.runs.record import Record, read_record
 from trainer.runs.resuming import changes
 from trainer.stages.scoring import score

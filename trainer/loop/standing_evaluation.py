@@ -16,7 +16,7 @@ from trainer.feeding.feed import Feed
 from trainer.feeding.row_feed import RowFeed
 from trainer.metrics.evaluation_graph import metric_ops
 from trainer.model import Built
-from trainer.runs.checkpoints import step_of
+from trainer.runs.inherited import step_of
 
 _v1 = tf.compat.v1
 

@@ -20,7 +20,8 @@ from trainer.metrics.yardstick import yardstick_of
 from trainer.plugins import Plugins
 from trainer.reports.settings import ReportConfig
 from trainer.retraining import state
-from trainer.runs.checkpoints import Checkpoints, weights_fingerprint
+from trainer.runs.checkpoints import Checkpoints
+from trainer.runs.checksums import weights_fingerprint
 from trainer.runs.record import PYTHON_OBJECT, Record
 from trainer.runs.resuming import recorded_config
 from trainer.stages.publishing import staged

@@ -11,10 +11,10 @@ from google.protobuf import text_format
 
 from estimator_base.errors import ConfigError, listing
 from estimator_base.files import flush_to_disk, write_atomically
-from estimator_base.fingerprints import files_fingerprint
 from estimator_base.op_errors import op_error_text
 from trainer.model import Built
 from trainer.runs.checkpoint_fit import check_fit
+from trainer.runs.checksums import matches_its_checksums
 from trainer.runs.inherited import (
     CHECKPOINT_FILE,
     STATE_FILE,
@@ -31,25 +31,16 @@ _ORIGINAL_STATE_FILE = "checkpoint.original"
 _LARGE_GRAPH_BYTES = 16 * 2**20
 
 
-__all__ = ["Checkpoints", "is_small", "step_of", "weights_fingerprint"]
-
-
 def is_small(graph: tf.Graph) -> bool:
     """A graph with data baked into it is not worth a copy in every checkpoint and event file."""
     constants = (op.outputs[0] for op in graph.get_operations() if op.type == "Const")
-    return (
-        sum(each.shape.num_elements() * each.dtype.size for each in constants) < _LARGE_GRAPH_BYTES
-    )
+    size = sum(each.shape.num_elements() * each.dtype.size for each in constants)
+    return size < _LARGE_GRAPH_BYTES
 
 
 def saver_of(scaffold: tf.compat.v1.train.Scaffold, graph: tf.Graph) -> tf.compat.v1.train.Saver:
     """Under a strategy, Estimator finishes a scaffold of its own rather than the model's."""
     return scaffold.saver or graph.get_collection(tf.compat.v1.GraphKeys.SAVERS)[0]
-
-
-def weights_fingerprint(checkpoint: str) -> str:
-    """The index holds a checksum of each tensor."""
-    return files_fingerprint([Path(f"{checkpoint}.index")])
 
 
 class Checkpoints:
@@ -122,7 +113,7 @@ class Checkpoints:
     def is_sound(self, step: int) -> bool:
         if step not in self._is_sound:
             self._check_access(step)
-            self._is_sound[step] = _matches_its_checksums(self._path(step))
+            self._is_sound[step] = matches_its_checksums(self._path(step))
         return self._is_sound[step]
 
     def has_damaged_state_file(self) -> bool:
@@ -244,16 +235,3 @@ class Checkpoints:
                 raise ConfigError(
                     f"Cannot read {file}: {error.strerror}. Check its permissions and its disk."
                 ) from None
-
-
-def _matches_its_checksums(checkpoint: str) -> bool:
-    """TensorFlow checks the index as it opens it, and each tensor as it reads it."""
-    try:
-        reader = tf.compat.v1.train.NewCheckpointReader(checkpoint)
-        dtypes = reader.get_variable_to_dtype_map()
-        for name, dtype in dtypes.items():
-            if dtype != tf.variant:  # Python cannot read these.
-                reader.get_tensor(name)
-    except (tf.errors.OpError, RuntimeError, ValueError, IndexError):
-        return False
-    return bool(dtypes)

@@ -1,11 +1,12 @@
 """Keeps a model's own saving from harming the checkpoints in the run's folder."""
 
-import copy
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_base.bridge.internals import saver_hook_folder, saver_hook_with
 from trainer.runs.checkpoints import Checkpoints, saver_of
 
 
@@ -39,20 +40,21 @@ def _saves(hook: Any) -> bool:
 
 
 def _redirected(hook: Any, checkpoints: Checkpoints) -> Any:
-    """The hook has no public way to tell its folder, or to take another Saver."""
-    if not _saves(hook) or Path(hook._checkpoint_dir).resolve() != checkpoints.folder.resolve():
+    folder = checkpoints.folder
+    if not _saves(hook) or Path(saver_hook_folder(hook)).resolve() != folder.resolve():
         return hook
-    redirected = copy.copy(hook)
-    redirected._saver = _SaverOfTheRun(hook, checkpoints)
-    redirected._save_graph_def &= not (checkpoints.folder / "graph.pbtxt").exists()
-    return redirected
+    return saver_hook_with(
+        hook,
+        lambda find_saver: _SaverOfTheRun(find_saver, checkpoints),
+        may_write_graph=not (folder / "graph.pbtxt").exists(),
+    )
 
 
 class _SaverOfTheRun:
     """Saves when the hook asks, but under the run's names and its rule for what to keep."""
 
-    def __init__(self, hook: tf.estimator.CheckpointSaverHook, checkpoints: Checkpoints) -> None:
-        self._find_saver, self._checkpoints = hook._get_saver, checkpoints
+    def __init__(self, find_saver: Callable[[], Any], checkpoints: Checkpoints) -> None:
+        self._find_saver, self._checkpoints = find_saver, checkpoints
 
     @property
     def saver_def(self) -> Any:

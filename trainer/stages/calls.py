@@ -16,8 +16,8 @@ from trainer.experiment import Experiment
 from trainer.loop.summaries import event_files
 from trainer.plugins import Plugins
 from trainer.result import Result
-from trainer.runs.checkpoints import step_of
 from trainer.runs.folder import claimed_folder
+from trainer.runs.inherited import step_of
 from trainer.runs.record import Record, read_record
 from trainer.runs.recovery import recover
 from trainer.runs.resuming import check_same_params, continued

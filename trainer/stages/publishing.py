@@ -20,7 +20,8 @@ from trainer.config import EXPORT_SETTINGS
 from trainer.experiment import Experiment
 from trainer.loop.summaries import event_files
 from trainer.result import Result
-from trainer.runs.checkpoints import step_of, weights_fingerprint
+from trainer.runs.checksums import weights_fingerprint
+from trainer.runs.inherited import step_of
 from trainer.runs.record import Record
 from trainer.stages.reopening import default_signature
 from trainer.stages.scoring import chosen_checkpoint, score

@@ -17,7 +17,9 @@ from trainer.config import Config
 from trainer.model import Model
 from trainer.plugins import Plugins
 from trainer.result import Result
-from trainer.runs.checkpoints import Checkpoints, step_of, weights_fingerprint
+from trainer.runs.checkpoints import Checkpoints
+from trainer.runs.checksums import weights_fingerprint
+from trainer.runs.inherited import step_of
 from trainer.runs.record import FILE_NAME, Record, read_record
 from trainer.runs.resuming import recorded_config
 

@@ -12,7 +12,8 @@ from trainer.experiment import Experiment
 from trainer.loop.evaluation import as_metrics, evaluate
 from trainer.loop.standing_evaluation import StandingEvaluation
 from trainer.metrics.yardstick import yardstick_of
-from trainer.runs.checkpoints import step_of, weights_fingerprint
+from trainer.runs.checksums import weights_fingerprint
+from trainer.runs.inherited import step_of
 from trainer.runs.record import Record
 from trainer.runs.standings import best_among
 
