@@ -86,19 +86,19 @@ class GraphFeed:
             )
 
     def endless(self, start_step: int, stride: int = 1) -> Batches:
+        length = int(self._steps) if self._steps and self._steps < math.inf else None
         # A resumed run goes on from its place in the pass, where the pass has a known length.
-        done = start_step % int(self._steps) if self._steps and self._steps < math.inf else 0
+        done = start_step % length if length else 0
         # Any other starts again, and must then not repeat the order of its shuffle.
-        reseed = 0 if self._steps and self._steps < math.inf else start_step
+        reseed = 0 if length else start_step
         if stride == 1:
             return self._batches(lambda dataset: dataset.repeat().skip(done), reseed)
         if self._plugin.takes("config"):  # It can tell the workers apart, and may shard itself.
             return self._batches(lambda dataset: dataset.repeat().skip(done), start_step)
         share = start_step % stride
         reseed = reseed and start_step - share  # All must cut their shares from one order.
-        return self._batches(
-            lambda dataset: dataset.repeat().skip(done or share).shard(stride, 0), reseed
-        )
+        first = done if length else share
+        return self._batches(lambda dataset: dataset.repeat().skip(first).shard(stride, 0), reseed)
 
     def one_pass(self) -> Batches:
         return self._batches(lambda dataset: dataset)
