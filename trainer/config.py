@@ -137,7 +137,7 @@ class Config(ExportConfig):
         None,
         text,
         "Columns",
-        "The column to predict. Default: one named label, target, class or y.",
+        "The column to predict. Default: one named label, labels, target, class or y.",
         "NAME",
     )
     exclude: str | Sequence[str] = setting((), texts, "Columns", "Columns to leave out.", "A,B")

@@ -93,11 +93,9 @@ class Experiment:
         )
         if self.data.eval:
             check_evaluable(self.data.eval, config.eval_steps)
-        self.train_steps = config.train_steps or self._steps_to_train(is_refresher)
+        asked_for = config.train_steps or self._steps_to_train(is_refresher)
         # As Estimator does, train nothing where the old code got further than is asked for now.
-        self.train_steps = max(
-            [self.train_steps, *filter(None, self.checkpoints.inherited.values())]
-        )
+        self.train_steps = max([asked_for, *filter(None, self.checkpoints.inherited.values())])
         if latest and not record:
             self.earlier = self._record_of_inherited_weights()
 
@@ -134,7 +132,9 @@ class Experiment:
 
     def new_record(self) -> Record:
         config, plugins = self.config, self.plugins
-        is_inside = self.export_dir.is_relative_to(self.folder)
+        export_dir = str(self.export_dir)
+        if self.export_dir.is_relative_to(self.folder):  # So that the folder can move.
+            export_dir = os.path.relpath(export_dir, self.folder)
         settings: dict[str, Any] = {
             "model": plugins.model.name,
             "input": plugins.input.name,
@@ -144,10 +144,7 @@ class Experiment:
             "batch_size": self.data.batch_size,
             "seed": self.seed,
             "train_steps": self.train_steps,
-            # Relative where it can be, so that the folder can move.
-            "export_dir": os.path.relpath(self.export_dir, self.folder)
-            if is_inside
-            else self.export_dir,
+            "export_dir": export_dir,
         } | {name: getattr(config, name) for name in _RECORDED_AS_GIVEN}
         if not self.earlier:
             settings["warm_start"] = self._warm_start_path()
@@ -191,8 +188,10 @@ class Experiment:
             return math.ceil(batches / batches_a_step(self.config.strategy))
         known = feed.known_steps() or math.inf
         epoch = int(known) if known < math.inf else 0
-        usual = rule if not callable(rule) else rule(epoch) if epoch else DEFAULT_TRAIN_STEPS
-        if not (is_refresher and epoch):
+        if not epoch:
+            return DEFAULT_TRAIN_STEPS if callable(rule) else rule
+        usual = rule(epoch) if callable(rule) else rule
+        if not is_refresher:
             return usual
         return min(usual, max(epoch, round(_SHARE_OF_A_REFRESHER * usual)))
 

@@ -171,11 +171,8 @@ class Model:
             with contextlib.suppress(KeyError, TypeError):
                 op = built.graph.get_operation_by_name(failed_op_name(error))
         if "label value" in cause or "Labels must" in cause:
-            cause = (
-                re.split(r"  Label values|\] \[Condition", cause)[0]
-                .removeprefix("assertion failed: [")
-                .rstrip(".")
-            )
+            cause = re.split(r"  Label values|\] \[Condition", cause)[0]
+            cause = cause.removeprefix("assertion failed: [").rstrip(".")
             return DataError(f"A label is out of range: {cause}. Check the data and class count.")
         if op and (op.type.startswith(("Iterator", "MakeIterator")) or CHECK_SCOPE in op.name):
             return DataError(f"The input failed: {cause}")

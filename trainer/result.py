@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Result:
-    """
+    """The outcome of a run, an evaluation or an export.
+
     Attributes:
         model: The model's name.
         model_dir: The run's folder.

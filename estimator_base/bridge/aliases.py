@@ -22,9 +22,9 @@ class _AliasImporter(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self, fullname: str, path: object = None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
         real_name = self.target_of(fullname)
-        if real_name is None or not (
-            real_name in sys.modules or importlib.util.find_spec(real_name)
-        ):
+        if real_name is None:
+            return None
+        if real_name not in sys.modules and not importlib.util.find_spec(real_name):
             return None
         return importlib.machinery.ModuleSpec(fullname, self, loader_state=real_name)
 

@@ -61,9 +61,9 @@ def blame(error_class: type[EstimatorTrainerError], activity: str) -> Iterator[N
 def _tf1_hint(error: Exception) -> str:
     tf, name = sys.modules.get("tensorflow"), getattr(error, "name", None)
     is_missing_from_tf = tf and isinstance(error, AttributeError) and error.obj is tf
-    if name == "tensorflow.contrib" or (
-        tf and is_missing_from_tf and name and (name == "contrib" or hasattr(tf.compat.v1, name))
-    ):
+    is_in_v1 = tf and is_missing_from_tf and name and hasattr(tf.compat.v1, name)
+    is_contrib = name == "tensorflow.contrib" or (is_missing_from_tf and name == "contrib")
+    if is_in_v1 or is_contrib:
         return (
             ". For TensorFlow 1 source pass --tf1. In Python, pass tf1=True and "
             '"file.py:function", in a process that has not imported that file yet.'

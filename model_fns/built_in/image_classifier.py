@@ -44,9 +44,8 @@ def image_classifier(
     filters = list(params["filters"])
     while filters and max(images.shape[1:3]) > _LAST_SIDE * 2 ** len(filters):
         filters.append(filters[-1])
-    outputs = layers.dense(
-        "output", layers.hidden(layers.convolutions(images, filters)), head.units
-    )
+    hidden = layers.hidden(layers.convolutions(images, filters))
+    outputs = layers.dense("output", hidden, head.units)
     if inputs.numbers.shape[1] or inputs.categories.shape[1] or inputs.tokens:
         outputs += linear(layers, dataclasses.replace(inputs, images={}), head.units)
     return head.spec(outputs)

@@ -27,7 +27,6 @@ def mnist_cnn(
     """A small convolutional network."""
     layers = Layers(mode, params)
     images = tf.reshape(features["input_image"], [-1, 28, 28, 1])
-    logits = layers.dense(
-        "output", layers.hidden(layers.convolutions(images, params["filters"])), 10
-    )
+    hidden = layers.hidden(layers.convolutions(images, params["filters"]))
+    logits = layers.dense("output", hidden, 10)
     return classify_digits(logits, features, labels, mode, params)

@@ -76,13 +76,10 @@ class Head:
         losses = tf.square(outputs[:, 0] - standardise(self.labels, self.label))
         metrics = {}
         if self.mode == _MODES.EVAL:
-            pairs = (
-                tf.cast(self.labels, tf.float32),
-                values[:, 0],
-                weights_of(self.features, self.params),
-            )
-            metrics["rmse"] = _metrics.root_mean_squared_error(*pairs)
-            metrics["mae"] = _metrics.mean_absolute_error(*pairs)
+            truth, guess = tf.cast(self.labels, tf.float32), values[:, 0]
+            weights = weights_of(self.features, self.params)
+            metrics["rmse"] = _metrics.root_mean_squared_error(truth, guess, weights)
+            metrics["mae"] = _metrics.mean_absolute_error(truth, guess, weights)
         return train_or_evaluate(losses, metrics, self.features, self.mode, self.params)
 
 

@@ -40,11 +40,8 @@ class Layers:
         its few rows, and hardly touches a common one.
         """
         table = self.weights(name, [ids, size], limit)
-        if (
-            self.mode == tf.estimator.ModeKeys.TRAIN
-            and self.params["l2"]
-            and self.params["spec"].rows
-        ):
+        is_training = self.mode == tf.estimator.ModeKeys.TRAIN
+        if is_training and self.params["l2"] and self.params["spec"].rows:
             penalty = self.params["l2"] / self.params["spec"].rows * tf.nn.l2_loss(table)
             tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.REGULARIZATION_LOSSES, penalty)
         return table

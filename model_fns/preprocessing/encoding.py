@@ -64,11 +64,8 @@ def _encoded_features(spec: Spec) -> dict[str, Feature]:
 def _numbers(values: tf.Tensor, feature: Feature) -> Iterator[tf.Tensor]:
     """A missing number becomes the mean, with a flag where training saw any."""
     size = -1 if None in feature.shape else math.prod(size or 1 for size in feature.shape)
-    values = (
-        tf.reshape(values, [-1, size] if size > 0 else [tf.shape(values)[0], -1])
-        if len(feature.shape) != 1
-        else values
-    )
+    if len(feature.shape) != 1:
+        values = tf.reshape(values, [-1, size] if size > 0 else [tf.shape(values)[0], -1])
     is_missing = tf.math.is_nan(values)
     scaled = tf.where(is_missing, 0.0, standardise(values, feature))
     if size < 0:  # A list is summed up by its mean and its length.

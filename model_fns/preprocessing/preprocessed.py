@@ -92,8 +92,7 @@ def embed_bag(table: tf.Tensor | tf.Variable, ids: tf.Tensor) -> tf.Tensor:
     """Returns the sum of each row's embeddings, over the square root of their number."""
     places = tf.where(ids > 0)
     rows, batch_size = places[:, 0], tf.shape(ids)[0]
-    sums = tf.math.unsorted_segment_sum(
-        tf.gather(table, tf.gather_nd(ids, places)), rows, batch_size
-    )
+    embedded = tf.gather(table, tf.gather_nd(ids, places))
+    sums = tf.math.unsorted_segment_sum(embedded, rows, batch_size)
     counts = tf.math.count_nonzero(ids, axis=1, keepdims=True, dtype=tf.float32)
     return sums * tf.math.rsqrt(tf.maximum(counts, 1))

@@ -28,11 +28,9 @@ def category_ids(values: tf.Tensor, feature: Feature, start: int) -> tf.Tensor:
     padding = "" if feature.missing is None else str(feature.missing)
     ids = tf.where(tf.equal(strings, padding), 0, start + look_up(strings, feature))
     length = feature.length or feature.shape[0] or DEFAULT_LENGTH
-    ids = (
-        tf.reshape(ids, [tf.shape(ids)[0], -1])[:, :length]
-        if len(feature.shape) > 1
-        else ids[:, :length]
-    )
+    if len(feature.shape) > 1:
+        ids = tf.reshape(ids, [tf.shape(ids)[0], -1])
+    ids = ids[:, :length]
     return tf.ensure_shape(tf.pad(ids, [[0, 0], [0, length - tf.shape(ids)[1]]]), [None, length])
 
 

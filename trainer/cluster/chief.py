@@ -78,9 +78,8 @@ class Chief:
         seconds = self._config.stall_seconds
         for peer in self._peers:
             peer.listen()
-            if self._is_needing_them and (
-                trouble := peer.trouble(self._tokens.get(peer.name), seconds)
-            ):
+            token = self._tokens.get(peer.name)
+            if self._is_needing_them and (trouble := peer.trouble(token, seconds)):
                 self._presence.end(trouble)
         if not (self._hook and self._is_needing_them):
             return

@@ -45,7 +45,10 @@ class Member:
                 self._evaluate_each_checkpoint()
             elif self._presence.wait_until(lambda: self._chiefs_token):
                 self._server = start_server(self._task, self._config)
-                self._hold_weights() if self._task.kind == PS else self._train()
+                if self._task.kind == PS:
+                    self._hold_weights()
+                else:
+                    self._train()
         return Result(
             model=self._plugins.model.name,
             model_dir=str(self._folder),
@@ -59,9 +62,9 @@ class Member:
         """Word left by an earlier call counts only for the same flags, and if no chief comes."""
         chief = self._chief
         is_current = chief.has_spoken or chief.seconds_silent > self._config.stall_seconds - 1
-        return (
-            is_current and chief.state == DONE and chief.said.get("wish") == wish_of(self._config)
-        )
+        if not (is_current and chief.state == DONE):
+            return False
+        return chief.said.get("wish") == wish_of(self._config)
 
     def _look(self) -> None:
         chief = self._chief
@@ -81,14 +84,11 @@ class Member:
     def _train(self) -> None:
         self.step = self._chief.said["step"]
         experiment, record = self._open(to_train=True)
-        mine = experiment.new_record()
+        differences = changes(record, experiment.new_record())
         # Settings that change on a resume reach the record only with the next checkpoint.
-        if self._chief.said["wish"] != wish_of(self._config) or (
-            not self.step and changes(record, mine)
-        ):
+        if self._chief.said["wish"] != wish_of(self._config) or (differences and not self.step):
             raise ConfigError(
-                "This task differs from the chief: "
-                f"{listing(changes(record, mine)) or 'its flags'}. "
+                f"This task differs from the chief: {listing(differences) or 'its flags'}. "
                 "Give every task the same command, code and data."
             )
         self._presence.say(state=READY)

@@ -38,9 +38,8 @@ def train_here(experiment: Experiment, task: Task | None, start: int, hooks: Seq
         shares = [feed.endless(first + index, replicas) for index in range(local)]
         estimator, batches = _replicated(experiment, task, shares)
     elif task:
-        estimator, batches = _with_servers(
-            experiment, task, feed.endless(start - start % task.trainers + task.rank, task.trainers)
-        )
+        first = start - start % task.trainers + task.rank
+        estimator, batches = _with_servers(experiment, task, feed.endless(first, task.trainers))
     else:
         estimator, batches = experiment.estimator, feed.endless(start)
     with experiment.model.explaining_failures(), seen_as(task):

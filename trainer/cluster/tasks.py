@@ -42,7 +42,7 @@ class Task:
     @classmethod
     def _of(cls, jobs: dict[str, Any], task: dict[str, Any]) -> Self | None:
         jobs = {kind: addresses for kind, addresses in jobs.items() if addresses}
-        kind, index = task["type"], int(task.get("index", 0))
+        kind, index = given_as = task["type"], int(task.get("index", 0))
         for name, addresses in jobs.items():
             if name not in (CHIEF, "master", WORKER, PS, EVALUATOR):
                 raise ValueError(f"there is no kind of task {name!r}")
@@ -60,11 +60,7 @@ class Task:
         kind, index = (CHIEF, 0) if kind == "master" or index < 0 else (kind, index)
         cluster = {CHIEF: chiefs, **({WORKER: workers} if workers else {}), **jobs}
         is_alone = len(cluster) == 1 and kind == CHIEF and not has_evaluator
-        return (
-            None
-            if is_alone
-            else cls(cluster, kind, index, (task["type"], int(task.get("index", 0))))
-        )
+        return None if is_alone else cls(cluster, kind, index, given_as)
 
     @property
     def name(self) -> str:

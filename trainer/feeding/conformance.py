@@ -110,9 +110,8 @@ def check_while_running(spec: Spec, features: dict[str, Any], labels: Any) -> tu
     """Adds ops for the checks that need the data itself, and only for those."""
     with tf.name_scope(CHECK_SCOPE):
         for name, feature in spec.features.items():
-            if name in features and not features[name].shape.is_subtype_of(
-                tf.TensorShape(feature.batch_shape)
-            ):
+            shape = tf.TensorShape(feature.batch_shape)
+            if name in features and not features[name].shape.is_subtype_of(shape):
                 features[name] = tf.ensure_shape(features[name], feature.batch_shape)
         if spec.label and spec.label.classes:
             wrong = (labels < 0) | (tf.cast(labels, tf.int64) >= spec.label.classes)

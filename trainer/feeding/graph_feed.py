@@ -184,6 +184,6 @@ def _cardinality(dataset: tf.data.Dataset) -> float | None:
             count = int(session.run(dataset.cardinality()))
     except tf.errors.OpError:  # It needs a table or a variable that is not set up yet.
         return None
-    return {tf.data.INFINITE_CARDINALITY: math.inf, tf.data.UNKNOWN_CARDINALITY: None}.get(
-        count, count
-    )
+    if count == tf.data.UNKNOWN_CARDINALITY:
+        return None
+    return math.inf if count == tf.data.INFINITE_CARDINALITY else count

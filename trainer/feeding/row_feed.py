@@ -46,10 +46,8 @@ class RowFeed:
             self._columns, self._fits = Columns([rows], None), True
             with blame(DataError, f"The input {plugin.name!r}"):
                 features, labels = self.one_pass().input_fn()
-            self.features, self.label = (
-                found_features(plugin, features),
-                found_label(plugin, labels),
-            )
+            self.features = found_features(plugin, features)
+            self.label = found_label(plugin, labels)
             self._check_labels(rows)
 
     def in_batches_of(self, batch_size: int) -> Self:
@@ -64,9 +62,8 @@ class RowFeed:
     count_steps = known_steps
 
     def fingerprint(self) -> str | None:
-        return (
-            self._rows.fingerprint if isinstance(self._rows, Chunks) else self._rows.fingerprint()
-        )
+        rows = self._rows
+        return rows.fingerprint if isinstance(rows, Chunks) else rows.fingerprint()
 
     def check_not_empty(self) -> None:
         if not len(self._rows):
@@ -76,9 +73,8 @@ class RowFeed:
         shuffle = self._batch_size, self._seed, start_step, stride
         if not self._fits:
             return from_disk(self._columns, lambda keys: self._blocks(keys).shuffled(*shuffle))
-        return from_memory(
-            self._columns, self._load, row_orders.shuffled(len(self._rows), *shuffle)
-        )
+        order = row_orders.shuffled(len(self._rows), *shuffle)
+        return from_memory(self._columns, self._load, order)
 
     def one_pass(self) -> Batches:
         if not self._fits:

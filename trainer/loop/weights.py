@@ -17,14 +17,16 @@ class Weights:
         self.are_sound = _no_nan_in(local)
         # Saving such a variable, as of batch normalisation, would wait for the other workers.
         on_read = tf.VariableSynchronization.ON_READ
-        is_shared = tf.distribute.has_strategy() and strategy.num_replicas_in_sync > len(
-            strategy.extended.worker_devices
-        )
+        is_shared = tf.distribute.has_strategy() and _spans_workers(strategy)
         needs_own = is_shared and any(each.synchronization == on_read for each in variables)
         self._own_saver = _v1.train.Saver({v.op.name: v for v in local}) if needs_own else None
 
     def saver(self, graph: tf.Graph) -> tf.compat.v1.train.Saver:
         return self._own_saver or saver_of(self._scaffold, graph)
+
+
+def _spans_workers(strategy: tf.distribute.Strategy) -> bool:
+    return strategy.num_replicas_in_sync > len(strategy.extended.worker_devices)
 
 
 def _no_nan_in(variables: list[tf.Variable]) -> tf.Tensor:

@@ -67,11 +67,8 @@ class Scored:
         shares = np.bincount(codes, part.weight) / part.weight.sum()
         best = values[shares.argmax()]
         if self.task == NUMBER:
-            best = (
-                values[np.searchsorted(shares.cumsum(), 0.5)]
-                if metric == "mae"
-                else values @ shares
-            )
+            median = values[np.searchsorted(shares.cumsum(), 0.5)]
+            best = median if metric == "mae" else values @ shares
         guess = np.full(len(codes), best, part.truth.dtype)
         same = dataclasses.replace(part, guess=guess, chance=shares[codes], positive=0 * codes)
         return same.value(metric)

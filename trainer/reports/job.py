@@ -117,9 +117,8 @@ def _over_time(metric: str, calls: list[Call], axis: Axis) -> list[Chart]:
     series = [Series("served", line, "quiet")]
     for name in (REFUSED, PROMOTED):
         points = []
-        for group in stretches(
-            [c for c in scored if c.decision == name and is_finite(c.candidate)]
-        ):
+        decided = [call for call in scored if call.decision == name and is_finite(call.candidate)]
+        for group in stretches(decided):
             ranked = sorted(group, key=lambda call: call.candidate or 0)
             points += [
                 (call.time, call.candidate, f"{call.when}: {shown(call.candidate)}")

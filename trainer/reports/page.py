@@ -67,7 +67,7 @@ def _section(folder: Path, config: ReportConfig) -> Section:
         return Section(run, job=job_view(folder, run.column_names if run else ()), note=note)
     if log := Log.read(folder):
         note = "No trial is complete." if log.best is None else f"Trial {log.best} is the best."
-        return Section(_run_in(best_trial_in(folder)), search=search_view(folder, log), note=note)
+        return Section(_run_in(best_trial_in(folder)), search=search_view(log), note=note)
     if not folder.is_dir():
         raise ConfigError(f"There is no folder {folder}. Check the path.")
     inside = sorted(each.parent for at in ("*", "*/*") for each in folder.glob(f"{at}/run.json"))

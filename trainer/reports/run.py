@@ -56,9 +56,8 @@ class RunView:
         with contextlib.suppress(*_UNREADABLE):  # Its checkpoints may have been deleted.
             result = result_of(self.folder, {})
             self.step, metrics = result.global_step, result.metrics
-            self.version = self.version or (
-                Path(result.saved_model) if result.saved_model else None
-            )
+            if result.saved_model and not self.version:
+                self.version = Path(result.saved_model)
         self.metrics = scalar_metrics(metrics)
         self.curves = curves_of_one(record.rows_by_step(), _MOST_CURVES)
         self.settings, self.columns = settings_table(record.settings), columns_table(self.spec)
@@ -93,11 +92,10 @@ class RunView:
             cause = str(error)
             if not isinstance(error, ConfigError | OSError):
                 cause = without_values(cause, self.column_names)
-            hint = isinstance(error, DataError) or " data " in cause
-            self.left_out.append(
-                f"The predictions and slices are left out. {cause}"
-                + " --eval_data names other rows to score." * (hint and not config.eval_data)
-            )
+            is_about_data = isinstance(error, DataError) or " data " in cause
+            if is_about_data and not config.eval_data:
+                cause += " --eval_data names other rows to score."
+            self.left_out.append(f"The predictions and slices are left out. {cause}")
             return
         self.notes += reopened.notes
         self.rows_scored, self.rows_fingerprint = len(rows), reopened.feed.fingerprint()

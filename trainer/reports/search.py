@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from pathlib import Path
 
 from trainer.reports.charts import Chart, Series, chart
 from trainer.reports.html import Table, setting_text
@@ -18,7 +17,7 @@ class SearchView:
     trials: Table
 
 
-def search_view(folder: Path, log: Log) -> SearchView:
+def search_view(log: Log) -> SearchView:
     metric = log.metric
     best = 0.0 if log.best is None else log.trials[log.best].value or 0.0
     # No complete trial is beyond the best, so the nearest to it come next either way.

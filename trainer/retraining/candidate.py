@@ -47,9 +47,8 @@ class Candidate:
         if self._rows:
             fresh = self._fresh_rows(self._rows)
             self._report_drift(self._rows, fresh)
-            self._contest = (
-                None if config.gate == NONE else Contest(config, experiment, self._rows, fresh)
-            )
+            if config.gate != NONE:
+                self._contest = Contest(config, experiment, self._rows, fresh)
         elif config.gate != NONE:
             raise ConfigError(
                 "The gate needs evaluation data, and this input gives none. Name one with "
@@ -65,11 +64,9 @@ class Candidate:
                 check_untouched(self._attempt.files)  # This input has been reading all along.
             with staged(experiment, record, job.export_dir) as candidate:
                 job.notes += experiment.notes
-                graph = (
-                    EvaluationGraph.of(experiment.estimator, rows.spec, rows.first.labels)
-                    if rows
-                    else None
-                )
+                graph = None
+                if rows:
+                    graph = EvaluationGraph.of(experiment.estimator, rows.spec, rows.first.labels)
                 while not self._decide(candidate, graph):
                     self._served = Served.by(job)  # Another job published first.
                     self._check_changes()
@@ -90,11 +87,9 @@ class Candidate:
     def _decide(self, candidate: Staged, graph: EvaluationGraph | None) -> bool:
         """Returns False if the version that it was judged against is no longer served."""
         job, served, manifest = self._job, self._served, candidate.manifest
-        verdict = (
-            self._contest.judge(candidate, graph, served)
-            if self._contest and graph
-            else _NOT_JUDGED
-        )
+        verdict = _NOT_JUDGED
+        if self._contest and graph:
+            verdict = self._contest.judge(candidate, graph, served)
         job.state.entry = (job.state.entry or {}) | {
             "global_step": manifest.global_step,
             "metrics": manifest.metrics,
@@ -115,9 +110,8 @@ class Candidate:
         job.save()
         if self._rows and graph:
             Keepsakes(job.keepsakes_folder(promotion.run)).write(self._rows, graph)
-        if version := publish_over(
-            served.version if served else None, candidate.folder, job.export_dir
-        ):
+        judged_against = served.version if served else None
+        if version := publish_over(judged_against, candidate.folder, job.export_dir):
             job.confirm(promotion, version)
         else:
             job.state.promotions.remove(promotion)
@@ -156,7 +150,8 @@ class Candidate:
                 "Nothing was published. Mend that or, once clients are ready for it, run once "
                 "with --allow_changes."
             )
-        self._job.notes += [f"Allowed: {listing(found, 5)}."] if found else []
+        if found:
+            self._job.notes.append(f"Allowed: {listing(found, 5)}.")
 
     def _fresh_rows(self, rows: Rows) -> Mask | None:
         feed = self._experiment.data.eval

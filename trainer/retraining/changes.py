@@ -56,9 +56,8 @@ def signature_changes(
 def new_categories(before: Spec, now: Spec) -> Iterator[str]:
     for name, feature in now.of_kind("category").items():
         known = set((name in before.features and before.features[name].vocabulary) or ())
-        if known and (
-            new := [repr(each) for each in feature.vocabulary or () if each not in known]
-        ):
+        new = [repr(each) for each in feature.vocabulary or () if each not in known]
+        if known and new:
             yield f"New in {name}: {listing(new, 5)}."
 
 
@@ -96,21 +95,18 @@ def _shifted_mean(before: NDArray[Any], now: NDArray[Any]) -> str | None:
     known = [each[np.isfinite(each)].astype(float) for each in (before, now)]
     if min(map(len, known)) > 1:
         error = math.sqrt(sum(each.var() / len(each) for each in known))
-        if abs(known[1].mean() - known[0].mean()) > max(
-            _DEVIATIONS * known[0].std(), _ERRORS * error
-        ):
-            return f"the mean went from {number(known[0].mean())} to {number(known[1].mean())}"
+        old_mean, mean = (each.mean() for each in known)
+        if abs(mean - old_mean) > max(_DEVIATIONS * known[0].std(), _ERRORS * error):
+            return f"the mean went from {number(old_mean)} to {number(mean)}"
     return _shifted_share(*(np.where(np.isnan(each), "", "any number") for each in (before, now)))
 
 
+def _decoded(value: Any) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
 def _shifted_share(before: NDArray[Any], now: NDArray[Any]) -> str | None:
-    was, are = (
-        Counter(
-            item.decode(errors="replace") if isinstance(item, bytes) else item
-            for item in each.tolist()
-        )
-        for each in (before, now)
-    )
+    was, are = (Counter(map(_decoded, each.tolist())) for each in (before, now))
     shares = {
         value: (was[value] / len(before), are[value] / len(now)) for value in sorted(was | are)
     }

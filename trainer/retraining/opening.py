@@ -36,15 +36,10 @@ class Opener:
         is_free = state.pending and not self.job.has_checkpoint(state.pending.run)
         run = state.runs_made if is_free else state.runs_made + 1
         attempt = dataclasses.replace(wanted, run=run, warm_start=self._warm_start())
-        if (
-            attempt.warm_start
-            and not self.config.warm_start
-            and self.served
-            and self.served.promotion
-        ):
-            attempt.is_refresher = {attempt.settings, attempt.code} <= {
-                *self.served.promotion.ingredients
-            }
+        starts_from_served = attempt.warm_start and not self.config.warm_start
+        if starts_from_served and self.served and self.served.promotion:
+            made_from = set(self.served.promotion.ingredients)
+            attempt.is_refresher = {attempt.settings, attempt.code} <= made_from
         try:
             experiment = self._experiment(attempt)
         except NothingToLoad:

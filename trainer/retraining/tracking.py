@@ -48,14 +48,12 @@ def _log(job: Job, entry: dict[str, Any]) -> None:
         numbers = {key: value for key, value in scores.items() if isinstance(value, int | float)}
         mlflow.log_metrics(numbers, step=entry["global_step"])
         made = [each.version for each in job.state.promotions if each.run == entry["run"]]
-        for version in [each for each in versions_in(job.export_dir) if origin_of(each) in made][
-            :1
-        ]:
+        if copies := [each for each in versions_in(job.export_dir) if origin_of(each) in made]:
             # Its TensorFlow flavour refuses the exports of an Estimator.
             mlflow.pyfunc.log_model(
                 name="model",
                 loader_module="export.pyfunc",
-                data_path=str(version),
+                data_path=str(copies[0]),
                 pip_requirements=[
                     f"estimator-trainer=={importlib.metadata.version('estimator-trainer')}"
                 ],

@@ -32,12 +32,8 @@ def _days_in(folder: Path, top: str) -> list[str]:
     """Goes down from a year or a month, as in 2024/01/31 or year=2024/month=1/day=31."""
     numbers = re.findall(r"\d+", os.path.relpath(folder, top))
     inner = sorted(child for child in folder.glob("[!._]*") if re.search(r"\d", child.name))
-    if (
-        len(numbers) >= 3
-        or len("".join(numbers)) >= 8
-        or not all(map(Path.is_dir, inner))
-        or not inner
-    ):
+    is_a_day = len(numbers) >= 3 or len("".join(numbers)) >= 8
+    if is_a_day or not inner or not all(map(Path.is_dir, inner)):
         return [str(folder)]
     return [day for each in inner for day in _days_in(each, top)]
 

@@ -27,11 +27,8 @@ from trainer.runs.resuming import recorded_config
 def result_of(folder: Path, given: Mapping[str, Any]) -> Result:
     record = _record_in(folder)
     checkpoint = Checkpoints(folder, keep=1).at(record.best_step)
-    weights, version, metrics = (
-        weights_fingerprint(checkpoint),
-        None,
-        record.metrics_at(step_of(checkpoint)),
-    )
+    weights = weights_fingerprint(checkpoint)
+    version, metrics = None, record.metrics_at(step_of(checkpoint))
     for each in reversed(versions_in(folder / record.settings["export_dir"])):
         if (manifest := read_manifest(each)) and manifest.fingerprints["weights"] == weights:
             version, metrics = each, manifest.metrics

@@ -22,9 +22,8 @@ def evaluation_interval(experiment: Experiment) -> int | None:
 
 def check_watchable(experiment: Experiment, record: Record) -> None:
     if goal := watched_goal(record):
-        check_is_a_metric(
-            experiment, goal, "--best" if experiment.config.best else "--early_stopping"
-        )
+        flag = "--best" if experiment.config.best else "--early_stopping"
+        check_is_a_metric(experiment, goal, flag)
 
 
 def check_is_a_metric(experiment: Experiment, goal: Goal, flag: str) -> None:

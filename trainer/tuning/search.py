@@ -65,13 +65,11 @@ class _Search:
                 f"{suggest(name, [*plugins.params, *_SEARCHABLE])}"
             )
         built = first.model.built.get(tf.estimator.ModeKeys.EVAL)
-        self._goal = Goal.parse(
-            config.metric or config.best or main_metric(built.spec.eval_metric_ops if built else ())
-        )
+        metrics = built.spec.eval_metric_ops if built else ()
+        self._goal = Goal.parse(config.metric or config.best or main_metric(metrics))
         check_is_a_metric(first, self._goal, "--metric")
-        self._advisor = Advisor(
-            self._space, plugins.params | dict.fromkeys(_SEARCHABLE, 1), self._goal, first.seed
-        )
+        defaults = plugins.params | dict.fromkeys(_SEARCHABLE, 1)  # Only their types matter.
+        self._advisor = Advisor(self._space, defaults, self._goal, first.seed)
         self._log = self._opened_log()
 
     def run(self) -> Tuned:
@@ -82,9 +80,8 @@ class _Search:
             "tune", unit="trials", total=total, done=len(log.trials), only_if_slow=True
         ) as bar:
             while len(log.trials) < total:
-                trial = Trial(
-                    number=len(log.trials), choices=self._advisor.next_choices(log.trials)
-                )
+                choices = self._advisor.next_choices(log.trials)
+                trial = Trial(number=len(log.trials), choices=choices)
                 with silenced():
                     self._try(trial)
                 self._note(trial)
@@ -110,9 +107,8 @@ class _Search:
             experiment.folder.mkdir(parents=True, exist_ok=True)
             record = train_and_score(experiment)
             watch(record)
-            trial.value = record.metrics_at(record.best_step or record.global_step).get(
-                self._goal.metric
-            )
+            metrics = record.metrics_at(record.best_step or record.global_step)
+            trial.value = metrics.get(self._goal.metric)
             if trial.value is None:
                 raise ModelError(f"Its {self._goal.metric} is NaN.")
         except _FellBehind:
@@ -154,11 +150,9 @@ class _Search:
         log.write(self._folder)
         tried = ", ".join(f"{name}={describe(value)}" for name, value in trial.params.items())
         outcome = trial.error or f"{self._goal.metric} {describe(trial.value)}"
-        mark = (
-            " (the best so far)"
-            if log.best == trial.number
-            else " (pruned)" * (trial.state == PRUNED)
-        )
+        mark = " (pruned)" if trial.state == PRUNED else ""
+        if log.best == trial.number:
+            mark = " (the best so far)"
         notify(f"trial {trial.number}: {tried}: {outcome.partition('. ')[0]}{mark}")
 
     def _published(self, best: Trial) -> Tuned:
@@ -172,11 +166,8 @@ class _Search:
         result = publish(experiment, record, on_request=False)
 
         def rank(trial: Trial) -> tuple[bool, bool, float]:
-            return (
-                trial.state != COMPLETE,
-                trial.value is None,
-                self._goal.gain(0, trial.value or 0),
-            )
+            shortfall = self._goal.gain(0, trial.value or 0)
+            return trial.state != COMPLETE, trial.value is None, shortfall
 
         rows = [
             {

@@ -39,17 +39,14 @@ def new_plugin(settings: NewSettings) -> Written:
     name = settings.name.removesuffix(".py")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ConfigError(f"A name has letters, digits and _, such as my_model; got {name!r}.")
-    path, command = (
-        Path(f"{name}.py").absolute(),
-        f"python -m trainer --plugins={name}.py --model={name}",
-    )
+    path = Path(f"{name}.py").absolute()
+    command = f"python -m trainer --plugins={name}.py --model={name}"
     if not path.exists():
         _check_is_free(name, settings.verbosity)
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(
-                string.Template(_TEMPLATE.read_text("utf-8")).substitute(name=name, command=command)
-            )
+            template = string.Template(_TEMPLATE.read_text("utf-8"))
+            file.write(template.substitute(name=name, command=command))
     except OSError as error:
         raise ConfigError(
             f"Cannot write {path}: {error.strerror}. Use another name or folder."

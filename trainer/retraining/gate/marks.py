@@ -32,11 +32,9 @@ Contestant: TypeAlias = Callable[[Rows], Marks]
 def by_export(predictor: Predictor, spec: Spec, task: str, metric: str) -> Contestant:
     def marks(rows: Rows) -> Marks:
         scored = score(predictor, spec, rows, task)
-        ways = [
-            scored.value,
-            scored.constant,
-            *([scored.levelled().value] if task == NUMBER else []),
-        ]
+        ways = [scored.value, scored.constant]
+        if task == NUMBER:
+            ways.append(scored.levelled().value)
         return Marks(*(functools.partial(way, metric) for way in ways))
 
     return marks
@@ -70,9 +68,8 @@ class _OwnMarks:
     def _best_row(self) -> int:
         some = thinned(self.rows.everything, _ROWS_TO_CHOOSE_A_CONSTANT)
         tried = [self.measure(self._alike(some, row)) for row in range(_CONSTANTS_TO_TRY)]
-        return int(
-            np.nan_to_num([self.goal.gain(each, 0) for each in tried], nan=-math.inf).argmax()
-        )
+        gains = [self.goal.gain(each, 0) for each in tried]
+        return int(np.nan_to_num(gains, nan=-math.inf).argmax())
 
     def _alike(self, among: Mask, row: int) -> Iterator[Batch]:
         first = next(self._batches(self.rows.everything))

@@ -121,10 +121,10 @@ class Gate:
         at_best = candidate.levelled(every) if has_learnt and candidate.levelled else now
         if not self.goal.gain(at_best, constant) >= _KEPT_LEAD * self.goal.gain(before, constant):
             yield COLLAPSED
-        elif not has_learnt and self._gain(served.value, candidate.value, every).is_clearly_above(
-            self.tolerance
-        ):
-            yield "it is clearly worse on the kept rows, and not clearly better on the new ones"
+        elif not has_learnt:
+            drop = self._gain(served.value, candidate.value, every)
+            if drop.is_clearly_above(self.tolerance):
+                yield "it is clearly worse on the kept rows, and not clearly better on the new ones"
 
     def _lead(self, marks: Marks, among: Mask) -> Estimate:
         return self._gain(marks.value, marks.constant, among)

@@ -64,14 +64,10 @@ class Served:
     @property
     def weights(self) -> str | None:
         """The checkpoint of what is served. A frozen export has none of its own."""
-        record = self.run_folder and read_record(self.run_folder)
-        if (
-            self.run_folder
-            and self.manifest
-            and record
-            and not record.settings["use_moving_averages"]
-        ):
-            return Checkpoints(self.run_folder, 1).at(self.manifest.global_step)
+        folder = self.run_folder
+        record = folder and read_record(folder)
+        if folder and record and self.manifest and not record.settings["use_moving_averages"]:
+            return Checkpoints(folder, keep=1).at(self.manifest.global_step)
         return self._variables
 
     @property
