@@ -23,6 +23,7 @@ Data: TypeAlias = Paths | Any
 
 DEFAULT_BATCH_SIZE = 100
 DEFAULT_TRAIN_STEPS = 1000
+DEFAULT_KEPT = 5
 CHECKPOINT_SECONDS = 600
 
 _count = whole_number(1)
@@ -196,7 +197,13 @@ class Config(ExportConfig):
     warm_start: PathLike | None = setting(
         None, text, "Training", "Start from the weights of this run, export or checkpoint.", "DIR"
     )
-    keep_checkpoints: int = setting(5, _count, "Training", "How many checkpoints to keep.", "N")
+    keep_checkpoints: int | None = setting(
+        None,
+        _count,
+        "Training",
+        f"How many checkpoints to keep. Default: as before, or {DEFAULT_KEPT}.",
+        "N",
+    )
     strategy: str | None = setting(
         None,
         one_of("mirrored", "multi_worker"),

@@ -16,7 +16,7 @@ from export.building.exporter import try_serving_graph
 from input_fns import Spec
 from input_fns.lineage import Lineage
 from trainer.cluster.placement import batches_a_step, new_run_config
-from trainer.config import DATA_SETTINGS, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
+from trainer.config import DATA_SETTINGS, DEFAULT_KEPT, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
 from trainer.feeding.data import Data, open_data
 from trainer.loop.evaluation import check_evaluable
 from trainer.loop.threads import session_config
@@ -25,7 +25,7 @@ from trainer.plugins import Plugins
 from trainer.runs.checkpoints import Checkpoints
 from trainer.runs.inherited import check_takes_up_the_latest, wait_for_new_event_names
 from trainer.runs.record import FILE_NAME, PYTHON_OBJECT, Record, read_record, recordable
-from trainer.runs.resuming import check_same_columns, check_same_model
+from trainer.runs.resuming import check_same_columns, check_same_model, keeping_as_before
 from trainer.runs.saver_hooks import with_safe_saving
 from trainer.warm_start import WarmStart
 
@@ -62,9 +62,10 @@ class Experiment:
 
         A worker in a cluster is given the chief's `spec`, and a search's trials share `data`.
         """
+        config = keeping_as_before(config, read_record(folder))
         self.config, self.plugins, self.folder = config, plugins, folder
         self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
-        self.checkpoints = Checkpoints(folder, config.keep_checkpoints)
+        self.checkpoints = Checkpoints(folder, config.keep_checkpoints or DEFAULT_KEPT)
         # The record of the weights that the folder already holds.
         latest, record = self.checkpoints.latest(), read_record(folder)
         self.earlier = record if latest else None

@@ -72,6 +72,13 @@ def test_early_stopping_alone_watches_the_loss_and_exports_the_last():
     assert run(early_stopping=2).global_step == 60
 
 
+def test_a_flag_that_is_left_out_deletes_no_checkpoint():
+    first = run(best="loss", train_steps=80, keep_checkpoints=7)
+    assert run(train_steps=80, keep_checkpoints=None).global_step == first.global_step == 40
+    run(train_steps=120, keep_checkpoints=None)
+    assert saved_steps("run") == [40, *range(60, 130, 10)]
+
+
 def test_early_stopping_watches_the_metric_of_best():
     assert run(best="max:score", early_stopping=2).global_step == 10
     assert record()["stopped_at"] == 30

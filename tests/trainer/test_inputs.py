@@ -8,6 +8,9 @@ from input_fns import Arrays, DataError, Feature, register_input
 from model_fns import register_model
 from tests.support import line, points, points_of, run, saved_steps, v1, weights
 from trainer import ConfigError, run_experiment
+from trainer.config import Config
+from trainer.experiment import Experiment
+from trainer.plugins import Plugins
 
 X, Y = points_of()
 
@@ -171,3 +174,20 @@ def test_an_error_in_a_generator_shows_only_the_users_frames():
     with pytest.raises(DataError, match=r"(?s)yield 1 / 0.*ZeroDivisionError") as caught:
         run(input=lambda: tf.data.Dataset.from_generator(batches, output_signature=signature))
     assert "tensorflow" not in str(caught.value)
+
+
+@pytest.mark.parametrize("start", [0, 3, 9, 30])
+def test_workers_never_share_a_batch_wherever_they_resume(start, tmp_path):
+    def numbered(mode):
+        return tf.data.Dataset.range(10).map(lambda n: ({"x": tf.zeros([1, 3])}, [float(n)]))
+
+    config = Config(model=line, input=numbered)
+    feed = Experiment(config, Plugins.named_by(config), tmp_path, to_train=True).data.train
+    firsts = []
+    for rank in range(3):
+        with tf.Graph().as_default():
+            input_fn, hooks = feed.endless(start + rank, 3)
+            _, labels = input_fn()
+            with tf.compat.v1.train.MonitoredSession(hooks=hooks) as session:
+                firsts += session.run(labels).tolist()
+    assert firsts == [(start + rank) % 10 for rank in range(3)]

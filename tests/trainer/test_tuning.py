@@ -90,6 +90,7 @@ def test_a_search_in_which_every_trial_diverges_says_so():
         ({"search": "learning_rate=fast|slow"}, "must be a number"),
         ({"search": "optimizer=1:2"}, "choices"),
         ({"search": "batch_size=0.2:0.8"}, "no whole number"),
+        ({"search": "epochs=1:3", "train_steps": 5}, "Use one"),
         ({"metric": "auc"}, "none named 'auc'"),
     ],
 )

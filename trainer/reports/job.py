@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from estimator_base.errors import ConfigError, DataError
+from estimator_base.errors import ConfigError
 from export.versions import served_version
 from trainer.metrics.goal import main_metric
 from trainer.reports.charts import Axis, Chart, Series, chart, is_finite
@@ -40,9 +40,7 @@ class Call(NamedTuple):
         if not metric and (metrics := entry.get("metrics")):
             metric = main_metric(metrics)
             scores = {"candidate": metrics.get(metric)}
-        error = entry.get("error") or ""
-        if entry.get("exit_code") in (None, DataError.exit_code):
-            error = without_values(error, columns)
+        error = without_values(entry.get("error") or "", columns)
         return cls(
             entry["call"],
             datetime.datetime.fromisoformat(entry["time"]).timestamp(),

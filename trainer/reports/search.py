@@ -4,8 +4,8 @@ import dataclasses
 import itertools
 
 from trainer.reports.charts import Chart, Series, chart
-from trainer.reports.html import Table, setting_text
-from trainer.tuning.log import COMPLETE, PRUNED, Log
+from trainer.reports.html import Table, setting_text, without_values
+from trainer.tuning.log import COMPLETE, PRUNED, Log, Trial
 
 _MOST_LISTED = 30
 _MOST_DRAWN = 1000
@@ -28,7 +28,7 @@ def search_view(log: Log) -> SearchView:
     rows = [
         [
             trial.number,
-            f"{trial.state}: {trial.error.partition('. ')[0]}" if trial.error else trial.state,
+            _state_of(trial),
             trial.value,
             *(v if isinstance(v, float) else setting_text(v) for v in map(trial.params.get, names)),
         ]
@@ -43,3 +43,8 @@ def search_view(log: Log) -> SearchView:
         series.append(Series("best", [(log.best, best)], "c1", "dots"))
     trials = Table(["trial", "state", metric, *names], rows, _MOST_LISTED)
     return SearchView(chart(metric, "trial", series), trials)
+
+
+def _state_of(trial: Trial) -> str:
+    cause = without_values((trial.error or "").partition(". ")[0], ())
+    return f"{trial.state}: {cause}" if cause else trial.state

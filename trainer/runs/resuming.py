@@ -10,11 +10,11 @@ from typing import Any
 from estimator_base.errors import ConfigError, listing
 from estimator_base.folders import writable_folder
 from estimator_base.plugins.loading import is_file_source
-from trainer.config import Config, EvaluateConfig, given_settings
+from trainer.config import DEFAULT_KEPT, Config, EvaluateConfig, given_settings
 from trainer.runs.record import FILE_NAME, PYTHON_OBJECT, Record, read_record, recordable
 
 # The settings that shape the weights. The data and the code do too, by their fingerprints.
-_SHAPING = ("input", "batch_size", "seed")
+_SHAPING = ("input", "batch_size", "seed", "strategy")
 
 
 def recorded_config(given: EvaluateConfig) -> Config:
@@ -64,6 +64,15 @@ def _config_without_a_record(folder: Path, given: dict[str, Any]) -> Config:
         )
     settings: dict[str, Any] = {"input": given.get("eval_input"), **given, "model_dir": folder}
     return Config(**settings)
+
+
+def keeping_as_before(config: Config, record: Record | None) -> Config:
+    """A flag that is left out must not delete the checkpoints which an earlier call kept."""
+    before = record.settings if record and record.global_step else {}
+    keep = config.keep_checkpoints or before.get("keep_checkpoints") or DEFAULT_KEPT
+    return dataclasses.replace(
+        config, keep_checkpoints=keep, best=config.best or before.get("best")
+    )
 
 
 def changes(earlier: Record, now: Record) -> list[str]:

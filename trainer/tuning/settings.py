@@ -7,7 +7,7 @@ from typing import Any
 from estimator_base.cli.settings import setting, switch, text, whole_number
 from estimator_base.errors import ConfigError
 from trainer.cluster.tasks import Task
-from trainer.config import Config, PathLike
+from trainer.config import Config, PathLike, given_settings
 from trainer.metrics.goal import goal_text
 from trainer.tuning.space import parse_space
 
@@ -36,6 +36,9 @@ class TuneConfig(Config):
         super().__post_init__()
         if not self.search:
             raise ConfigError("Name what to vary, as in --search='learning_rate=log:1e-4:1e-1'.")
+        lengths = {"train_steps", "epochs"}
+        if len(lengths & {*self.search, *given_settings(self)}) > 1:
+            raise ConfigError("train_steps and epochs both say how long to train. Use one.")
         if self.checkpoint or Task.from_environment():
             raise ConfigError(
                 "tune takes no --checkpoint, and no cluster in TF_CONFIG. Leave it out."
