@@ -16,7 +16,7 @@ from export.building.exporter import try_serving_graph
 from input_fns import Spec
 from input_fns.lineage import Lineage
 from trainer.cluster.placement import batches_a_step, new_run_config
-from trainer.config import DATA_SETTINGS, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
+from trainer.config import DATA_SETTINGS, DEFAULT_KEPT, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
 from trainer.feeding.data import Data, open_data
 from trainer.loop.evaluation import check_evaluable
 from trainer.loop.threads import session_config
@@ -25,7 +25,7 @@ from trainer.plugins import Plugins
 from trainer.runs.checkpoints import Checkpoints
 from trainer.runs.inherited import check_takes_up_the_latest, wait_for_new_event_names
 from trainer.runs.record import FILE_NAME, PYTHON_OBJECT, Record, read_record, recordable
-from trainer.runs.resuming import check_same_columns, check_same_model
+from trainer.runs.resuming import check_same_columns, check_same_model, keeping_as_before
 from trainer.runs.saver_hooks import with_safe_saving
 from trainer.warm_start import WarmStart
 
@@ -62,9 +62,10 @@ class Experiment:
 
         A worker in a cluster is given the chief's `spec`, and a search's trials share `data`.
         """
+        config = keeping_as_before(config, read_record(folder))
         self.config, self.plugins, self.folder = config, plugins, folder
         self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
-        self.checkpoints = Checkpoints(folder, config.keep_checkpoints)
+        self.checkpoints = Checkpoints(folder, config.keep_checkpoints or DEFAULT_KEPT)
         # The record of the weights that the folder already holds.
         latest, record = self.checkpoints.latest(), read_record(folder)
         self.earlier = record if latest else None
@@ -93,11 +94,9 @@ class Experiment:
         )
         if self.data.eval:
             check_evaluable(self.data.eval, config.eval_steps)
-        self.train_steps = config.train_steps or self._steps_to_train(is_refresher)
+        asked_for = config.train_steps or self._steps_to_train(is_refresher)
         # As Estimator does, train nothing where the old code got further than is asked for now.
-        self.train_steps = max(
-            [self.train_steps, *filter(None, self.checkpoints.inherited.values())]
-        )
+        self.train_steps = max([asked_for, *filter(None, self.checkpoints.inherited.values())])
         if latest and not record:
             self.earlier = self._record_of_inherited_weights()
 
@@ -134,7 +133,9 @@ class Experiment:
 
     def new_record(self) -> Record:
         config, plugins = self.config, self.plugins
-        is_inside = self.export_dir.is_relative_to(self.folder)
+        export_dir = str(self.export_dir)
+        if self.export_dir.is_relative_to(self.folder):  # So that the folder can move.
+            export_dir = os.path.relpath(export_dir, self.folder)
         settings: dict[str, Any] = {
             "model": plugins.model.name,
             "input": plugins.input.name,
@@ -144,10 +145,7 @@ class Experiment:
             "batch_size": self.data.batch_size,
             "seed": self.seed,
             "train_steps": self.train_steps,
-            # Relative where it can be, so that the folder can move.
-            "export_dir": os.path.relpath(self.export_dir, self.folder)
-            if is_inside
-            else self.export_dir,
+            "export_dir": export_dir,
         } | {name: getattr(config, name) for name in _RECORDED_AS_GIVEN}
         if not self.earlier:
             settings["warm_start"] = self._warm_start_path()
@@ -191,8 +189,10 @@ class Experiment:
             return math.ceil(batches / batches_a_step(self.config.strategy))
         known = feed.known_steps() or math.inf
         epoch = int(known) if known < math.inf else 0
-        usual = rule if not callable(rule) else rule(epoch) if epoch else DEFAULT_TRAIN_STEPS
-        if not (is_refresher and epoch):
+        if not epoch:
+            return DEFAULT_TRAIN_STEPS if callable(rule) else rule
+        usual = rule(epoch) if callable(rule) else rule
+        if not is_refresher:
             return usual
         return min(usual, max(epoch, round(_SHARE_OF_A_REFRESHER * usual)))
 

@@ -17,7 +17,9 @@ from trainer.config import Config
 from trainer.model import Model
 from trainer.plugins import Plugins
 from trainer.result import Result
-from trainer.runs.checkpoints import Checkpoints, step_of, weights_fingerprint
+from trainer.runs.checkpoints import Checkpoints
+from trainer.runs.checksums import weights_fingerprint
+from trainer.runs.inherited import step_of
 from trainer.runs.record import FILE_NAME, Record, read_record
 from trainer.runs.resuming import recorded_config
 
@@ -25,11 +27,8 @@ from trainer.runs.resuming import recorded_config
 def result_of(folder: Path, given: Mapping[str, Any]) -> Result:
     record = _record_in(folder)
     checkpoint = Checkpoints(folder, keep=1).at(record.best_step)
-    weights, version, metrics = (
-        weights_fingerprint(checkpoint),
-        None,
-        record.metrics_at(step_of(checkpoint)),
-    )
+    weights = weights_fingerprint(checkpoint)
+    version, metrics = None, record.metrics_at(step_of(checkpoint))
     for each in reversed(versions_in(folder / record.settings["export_dir"])):
         if (manifest := read_manifest(each)) and manifest.fingerprints["weights"] == weights:
             version, metrics = each, manifest.metrics
