@@ -8,7 +8,7 @@ run: $(VENV)/.runtime
 	$(BIN)/python -m trainer --model=mnist_softmax
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses=4
+	$(BIN)/python -m pytest -n 3 --dist=worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

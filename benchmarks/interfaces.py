@@ -80,7 +80,7 @@ def calls(folder, scale):
     )
     yield (
         "convert",
-        ["export", "convert", f"{folder}/csv/export", f"--export_dir={folder}/converted"],
+        ["export", "convert", f"{folder}/csv/export", f"--output={folder}/converted"],
     )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import re
+import select
 import statistics
 import subprocess
 import tempfile
@@ -39,15 +40,16 @@ def command(arguments, cwd=ROOT, **environment):
         process = subprocess.Popen(
             list(map(str, arguments)), stdout=output, stderr=log, cwd=cwd, env=env
         )
-        while process.poll() is None:
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 0.1)[0]:
             # The peak that a parent is told of at the end starts from the parent's own.
             found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
             peak = int(found[1]) / 1024 if found else peak
-            time.sleep(0.01)
+        os.close(ended)
         seconds = time.perf_counter() - start
         output.seek(0)
         log.seek(0)
-        assert not process.returncode, log.read()[-3000:]
+        assert not process.wait(), log.read()[-3000:]
         return seconds, peak, output.read()
 
 

@@ -115,7 +115,7 @@ def main(options):
                 for name, (median, slowest, rate) in results.items():
                     gain = ratio(rate, results["by hand"][2])
                     print_row(
-                        f"{api}, {len(rows):,} rows",
+                        f"{api}, {len(rows):,} {'row' if len(rows) == 1 else 'rows'}",
                         name,
                         spread(median, 2),
                         f"{statistics.median(slowest):.2f}",

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 
 from estimator_base.bridge.enable import prepare_environment
+from estimator_base.collector import importing_quickly
 
 LEVELS = {
     "debug": logging.DEBUG,
@@ -43,6 +44,7 @@ def tensorflow_logging(verbosity: str) -> Iterator[None]:
 
 
 @functools.cache
+@importing_quickly()
 def _start_silently() -> None:
     was_imported = "tensorflow" in sys.modules
     # The C++ side logs failures that also reach us as exceptions. It reads this level once.

@@ -7,6 +7,7 @@ import sys
 from types import ModuleType
 
 from estimator_base.bridge.aliases import add_import_aliases
+from estimator_base.collector import importing_quickly
 
 # Each module that is a whole TensorFlow API, with the major version that it offers.
 _API_ROOTS = {
@@ -34,6 +35,7 @@ def prepare_environment() -> None:
 
 
 @functools.cache
+@importing_quickly()
 def enable_estimator() -> None:
     """Makes `tf.estimator` work, and makes `tf.keras` Keras 2, which Estimator needs.
 

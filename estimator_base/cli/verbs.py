@@ -10,6 +10,7 @@ from absl import flags
 
 from estimator_base.cli.help import program_help, verb_help
 from estimator_base.cli.settings import switch
+from estimator_base.collector import exit_quickly
 from estimator_base.errors import ConfigError, EstimatorTrainerError, TryAgainLater, suggest
 from estimator_base.stopping import stoppable
 
@@ -32,6 +33,7 @@ class Program:
 
     def main(self, arguments: Sequence[str] | None = None) -> int:
         """Returns the exit code."""
+        exit_quickly()
         try:
             with stoppable():
                 return self._dispatch(list(sys.argv[1:] if arguments is None else arguments))

@@ -64,3 +64,8 @@ def test_a_session_callable_feeds_fetches_and_runs_targets():
 def test_warm_start_settings_are_found():
     estimator = tf.estimator.Estimator(line, "run", warm_start_from="there")
     assert warm_start_settings(estimator).ckpt_to_initialize_from == "there"
+
+
+def test_the_collector_is_left_as_it_was():
+    check = "import gc, model_fns; print(gc.isenabled(), gc.get_freeze_count())"
+    assert python("-c", check).stdout.split() == ["True", "0"]
