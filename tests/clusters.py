@@ -8,11 +8,16 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from tests.processes import Trainer
 
+SERVERS = ("chief-0", "worker-0", "ps-0")
+PEERS = ("worker-0", "worker-1")
+IN_STEP = "--strategy=multi_worker"
+ENDLESS = ("--model=tests.support:line", "--input=tests.support:points", "--model_dir=run")
 _LOOPBACK_UP = """
 import fcntl, socket, struct
 SIOCSIFFLAGS = 0x8914
@@ -66,3 +71,13 @@ class Cluster:
     @property
     def output(self):
         return "\n".join(f"== {name}\n{task.output}" for name, task in self.tasks.items())
+
+
+def record():
+    return json.loads(Path("run/run.json").read_text())
+
+
+def succeeds(group, *flags):
+    group.start(*flags)
+    assert set(group.codes().values()) == {0}, group.output
+    assert "Traceback" not in group.output, group.output

@@ -14,6 +14,8 @@ for package in dist/*.whl "git+file://$source_dir"; do
     venv/bin/python -m trainer --model=mnist_softmax --model_dir=run
     venv/bin/estimator-trainer evaluate --model_dir=run
     venv/bin/estimator-export show run
+    venv/bin/estimator-trainer report run
+    venv/bin/estimator-trainer new mine
     venv/bin/pip uninstall --quiet --yes estimator-trainer
-    rm -r run
+    rm -r run mine.py
 done

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -14,15 +13,13 @@ import yaml
 
 from export.versions import versions_in
 from input_fns import Arrays
-from tests.clusters import Cluster, private_network
+from tests.clusters import ENDLESS, IN_STEP, PEERS, SERVERS, record, succeeds
 from tests.processes import Trainer
 from tests.support import (
     ROOT,
     plane,
-    points,
     process_environment,
     regress,
-    saved_steps,
     v1,
     weights,
 )
@@ -30,31 +27,7 @@ from tests.tables import people
 from trainer import ConfigError, run_experiment
 from trainer.cluster.tasks import Task
 
-SERVERS = ("chief-0", "worker-0", "ps-0")
-PEERS = ("worker-0", "worker-1")
 SOFTMAX = ("--model=mnist_softmax", "--model_dir=run", "--train_steps=400", "--stall_seconds=30")
-IN_STEP = "--strategy=multi_worker"
-ENDLESS = ("--model=tests.support:line", "--input=tests.support:points", "--model_dir=run")
-LONG = ("--train_steps=1e9", "--checkpoint_every=50", "--stall_seconds=5")
-
-
-@pytest.fixture
-def cluster():
-    made = []
-    with private_network() as holder:
-        yield lambda *names: made.append(Cluster(holder, *names)) or made[-1]
-        for each in made:
-            each.codes(seconds=0)
-
-
-def record():
-    return json.loads(Path("run/run.json").read_text())
-
-
-def succeeds(group, *flags):
-    group.start(*flags)
-    assert set(group.codes().values()) == {0}, group.output
-    assert "Traceback" not in group.output, group.output
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +79,7 @@ def numbered(mode):
 def test_workers_share_the_work_and_not_the_rows(cluster):
     group = cluster(*SERVERS)
     flags = [
-        f"--{k}=tests.trainer.test_clusters:{v}"
+        f"--{k}=tests.trainer.cluster.test_training:{v}"
         for k, v in {"model": "counting", "input": "numbered"}.items()
     ]
     succeeds(group, *flags, "--model_dir=run", "--batch_size=1", "--train_steps=2000")
@@ -183,7 +156,7 @@ def normalised(features, labels, mode):
 
 
 def test_batch_normalisation_is_saved_and_an_early_stop_ends_every_task(cluster):
-    model = "--model=tests.trainer.test_clusters:normalised"
+    model = "--model=tests.trainer.cluster.test_training:normalised"
     more = ("--train_steps=1e6", "--eval_every=20", "--early_stopping=1")
     succeeds(cluster(*PEERS), *ENDLESS, model, IN_STEP, *more)
     assert record()["stopped_early"]
@@ -206,75 +179,9 @@ def hooked(features, labels, mode, config):
 
 @pytest.mark.parametrize(("names", "more"), [(SERVERS, ()), (PEERS, (IN_STEP,))])
 def test_a_model_with_hooks_of_its_own_trains_on_a_cluster(cluster, names, more):
-    model = "--model=tests.trainer.test_clusters:hooked"
+    model = "--model=tests.trainer.cluster.test_training:hooked"
     succeeds(cluster(*names), *ENDLESS, model, "--train_steps=100", *more)
     assert record()["metrics"]["loss"] < 1e-3
-
-
-def wait_for_a_checkpoint(group):
-    while not (saved_steps("run") and record()["global_step"]):
-        assert group.tasks[group.names[0]].process.is_alive(), group.output
-        time.sleep(0.05)
-
-
-@pytest.mark.parametrize(
-    ("names", "more", "victim", "blow"),
-    [
-        (SERVERS, (), "ps-0", signal.SIGKILL),
-        (SERVERS, (), "worker-0", signal.SIGKILL),
-        (SERVERS, (), "chief-0", signal.SIGKILL),
-        (SERVERS, (), "worker-0", signal.SIGTERM),
-        (PEERS, (IN_STEP,), "worker-1", signal.SIGKILL),
-    ],
-)
-def test_a_lost_task_ends_the_others_with_75_and_the_group_resumes(
-    cluster, names, more, victim, blow
-):
-    group = cluster(*names)
-    group.start(*ENDLESS, *LONG, *more)
-    wait_for_a_checkpoint(group)
-    os.kill(group.tasks[victim].process.pid, blow)
-    expected = dict.fromkeys(names, 75) | ({victim: -blow} if blow == signal.SIGKILL else {})
-    assert group.codes(seconds=45) == expected, group.output
-    step = record()["global_step"]
-    succeeds(group, *ENDLESS, f"--train_steps={step + 100}", *more)
-    assert f"Resuming from step {step:,}" in group.output
-    assert tf.train.load_variable("run", "global_step") == step + 100
-
-
-def test_a_task_that_is_restarted_alone_waits_for_the_others_to_follow(cluster):
-    group, flags = (
-        cluster(*PEERS),
-        (*ENDLESS, IN_STEP, "--train_steps=600", "--checkpoint_every=20"),
-    )
-    group.start(*flags)
-    wait_for_a_checkpoint(group)
-    group.tasks["worker-1"].wait(seconds=0)
-    group.start(*flags, only=["worker-1"])
-    assert group.tasks["worker-0"].wait(seconds=45) == 75, group.output
-    group.start(*flags, only=["worker-0"])
-    assert group.codes() == dict.fromkeys(PEERS, 0), group.output
-    assert record()["global_step"] == 600
-
-
-def stuck(mode, params):
-    def slowly(features, labels):
-        is_late = tf.numpy_function(
-            lambda: os.path.exists("late") and bool(time.sleep(1e4)), [], tf.bool
-        )
-        with tf.control_dependencies([is_late]):
-            return features, tf.identity(labels)
-
-    return points(mode, params).map(slowly)
-
-
-def test_a_group_that_lives_but_stands_still_exits_75(cluster):
-    group = cluster(*PEERS)
-    group.start(*ENDLESS, "--input=tests.trainer.test_clusters:stuck", IN_STEP, *LONG)
-    wait_for_a_checkpoint(group)
-    Path("late").touch()
-    assert group.codes(seconds=45) == dict.fromkeys(PEERS, 75), group.output
-    assert "has stood at step" in group.output
 
 
 OLD_SCRIPT = """
