@@ -73,10 +73,10 @@ def test_early_stopping_alone_watches_the_loss_and_exports_the_last():
 
 
 def test_a_flag_that_is_left_out_deletes_no_checkpoint():
-    first = run(best="loss", train_steps=80, keep_checkpoints=7)
-    assert run(train_steps=80, keep_checkpoints=None).global_step == first.global_step == 40
-    run(train_steps=120, keep_checkpoints=None)
-    assert saved_steps("run") == [40, *range(60, 130, 10)]
+    first = run(best="loss", train_steps=60, keep_checkpoints=6)
+    assert run(train_steps=60, keep_checkpoints=None).global_step == first.global_step == 40
+    assert run(train_steps=70, keep_checkpoints=None).global_step == 40
+    assert saved_steps("run") == [20, 30, 40, 50, 60, 70]
 
 
 def test_early_stopping_watches_the_metric_of_best():

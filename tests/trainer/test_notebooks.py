@@ -59,7 +59,9 @@ def test_after_keras_3_a_cell_can_be_interrupted_resumed_and_completed():
         "import glob\n(folder,) = glob.glob('runs/*/*')\nfrom trainer import load_run",
         f"{call}model_dir=folder, train_steps=load_run(folder).global_step + 5)",
         "from tests.support import run\nrun(model_dir='other').predict({'x': [[1, 2, 3]]})",
-        "print(get_ipython().complete('eval_', 'run_experiment(eval_')[1], keras.__version__)",
+        "from IPython.core.completer import provisionalcompleter\nwith provisionalcompleter():\n"
+        "    found = list(get_ipython().Completer.completions('run_experiment(eval_', 20))\n"
+        "print(sorted(each.text for each in found), keras.__version__)",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     client, done = client_for(notebook, allow_errors=True), threading.Event()

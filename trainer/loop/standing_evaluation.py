@@ -39,7 +39,8 @@ class StandingEvaluation:
 
     def __call__(self, checkpoint: str) -> dict[str, Any]:
         session = self._session
-        self._scaffold.saver.restore(session, checkpoint)
+        with session.graph.as_default():  # A Saver would otherwise restore eagerly.
+            self._scaffold.saver.restore(session, checkpoint)
         session.run(self._scaffold.local_init_op)
         for hook in self._feed_hooks:
             hook.begin()

@@ -132,7 +132,7 @@ class _Search:
         experiment = Experiment(run, plugins, folder, to_train=True, data=data)
         if config.prune and not (run.eval_every or run.best or run.early_stopping):
             every = -(-experiment.train_steps // _EVALUATIONS_A_TRIAL)
-            experiment.config = dataclasses.replace(run, eval_every=every)
+            experiment.config = dataclasses.replace(experiment.config, eval_every=every)
         found = plugins.params | {
             "batch_size": experiment.data.batch_size,
             "train_steps": experiment.train_steps,
