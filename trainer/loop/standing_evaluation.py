@@ -38,9 +38,11 @@ class StandingEvaluation:
         return isinstance(feed, RowFeed) and not (built.spec.evaluation_hooks or has_summaries)
 
     def __call__(self, checkpoint: str) -> dict[str, Any]:
-        session = self._session
-        with session.graph.as_default():  # A Saver would otherwise restore eagerly.
-            self._scaffold.saver.restore(session, checkpoint)
+        with self._session.graph.as_default():  # Between calls of `train`, ops would run eagerly.
+            return self._evaluate(self._session, checkpoint)
+
+    def _evaluate(self, session: tf.compat.v1.Session, checkpoint: str) -> dict[str, Any]:
+        self._scaffold.saver.restore(session, checkpoint)
         session.run(self._scaffold.local_init_op)
         for hook in self._feed_hooks:
             hook.begin()
