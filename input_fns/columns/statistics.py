@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from estimator_base.errors import DataError
 from input_fns.features import Feature
 
+_VALUES_AT_ONCE = 2**22
 _SAMPLE_SIZE = 20_000
 _MOST_BUCKETS = 64
 _ROWS_A_BUCKET = 100
@@ -35,6 +36,11 @@ class Numbers:
         self._sample, self._stride = np.zeros(0), 1
 
     def add(self, array: NDArray[Any]) -> None:
+        # Pixels take eight times the room as float64, and each step below makes another copy.
+        for part in np.array_split(array, min(len(array), 1 + array.size // _VALUES_AT_ONCE)):
+            self._add(part)
+
+    def _add(self, array: NDArray[Any]) -> None:
         if self._feature.kind == "date":
             years = pc.extract_regex(pa.array(array, pa.string()), r"(?P<year>\d{4})")
             array = (
