@@ -6,7 +6,6 @@ from estimator_base.errors import ConfigError, DataError, ExportError, listing
 from export.versions import publish_over
 from input_fns import Spec
 from trainer.experiment import Experiment
-from trainer.loop.summaries import event_files
 from trainer.metrics.evaluation_graph import EvaluationGraph
 from trainer.metrics.rows import Mask, Rows
 from trainer.retraining import changes
@@ -59,17 +58,16 @@ class Candidate:
         job, experiment, rows = self._job, self._experiment, self._rows
         self._begin()
         record = train_and_score(experiment)
-        with event_files(experiment.folder):
-            if not (experiment.data.train and experiment.data.train.chunks):
-                check_untouched(self._attempt.files)  # This input has been reading all along.
-            with staged(experiment, record, job.export_dir) as candidate:
-                job.notes += experiment.notes
-                graph = None
-                if rows:
-                    graph = EvaluationGraph.of(experiment.estimator, rows.spec, rows.first.labels)
-                while not self._decide(candidate, graph):
-                    self._served = Served.by(job)  # Another job published first.
-                    self._check_changes()
+        if not (experiment.data.train and experiment.data.train.chunks):
+            check_untouched(self._attempt.files)  # This input has been reading all along.
+        with staged(experiment, record, job.export_dir) as candidate:
+            job.notes += experiment.notes
+            graph = None
+            if rows:
+                graph = EvaluationGraph.of(experiment.estimator, rows.spec, rows.first.labels)
+            while not self._decide(candidate, graph):
+                self._served = Served.by(job)  # Another job published first.
+                self._check_changes()
 
     def _begin(self) -> None:
         job, state, run = self._job, self._job.state, self._attempt.run
