@@ -2,11 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from estimator_base.errors import EstimatorTrainerError
+
+Stored = TypeVar("Stored")
+
+
+def absolute_path(path: str | bytes | os.PathLike[str]) -> Path:
+    """Expands `~`, and leaves links as they are."""
+    return Path(os.path.abspath(os.path.expanduser(os.fsdecode(path))))
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -43,20 +50,19 @@ def write_versioned_json(path: Path, content: dict[str, Any], version: int) -> N
 
 
 def read_versioned_json(
-    path: Path, version: int, error: type[EstimatorTrainerError]
-) -> dict[str, Any]:
-    """Reads what `write_versioned_json` wrote, and refuses a format newer than `version`."""
+    path: Path, version: int, error: type[EstimatorTrainerError], build: Callable[..., Stored]
+) -> Stored:
+    """Gives `build` the fields that `write_versioned_json` wrote. Refuses a newer format."""
     try:
         content = dict(json.loads(path.read_bytes()))
-        found = int(content.pop("format_version"))
+        if (found := int(content.pop("format_version"))) <= version:
+            return build(**content)
     except (ValueError, TypeError, KeyError) as problem:
         raise error(
             f"{path} is damaged, or was not written by estimator-trainer ({problem}). "
             "Restore it, or use another folder."
         ) from None
-    if found > version:
-        raise error(
-            f"{path} has format version {found}, and this release reads up to {version}. "
-            "Upgrade estimator-trainer."
-        )
-    return content
+    raise error(
+        f"{path} has format version {found}, and this release reads up to {version}. "
+        "Upgrade estimator-trainer."
+    )

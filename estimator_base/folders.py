@@ -10,6 +10,7 @@ from pathlib import Path
 import filelock
 
 from estimator_base.errors import ConfigError, TryAgainLater
+from estimator_base.files import absolute_path
 
 LOCK_NAME = ".lock"
 
@@ -22,7 +23,7 @@ def writable_folder(path: str | os.PathLike[str], flag: str) -> Path:
             f"--{flag}={text} is a URL, where locks and renames do not hold. "
             "Use a local folder or a shared mount, and upload from there."
         )
-    folder = Path(os.path.abspath(os.path.expanduser(text)))
+    folder = absolute_path(text)
     if found := re.search(r"[*?\[\]\\]", str(folder)):
         raise ConfigError(
             f"The folder {folder} has {found[0]!r} in its path, which TensorFlow reads as a "

@@ -42,7 +42,7 @@ def read_manifest(saved_model: Path) -> Manifest | None:
         return None
     if b'"fingerprints"' not in (saved_model / _PATH).read_bytes():  # Another tool's manifest.
         return None
-    return Manifest(**read_versioned_json(saved_model / _PATH, FORMAT_VERSION, ExportError))
+    return read_versioned_json(saved_model / _PATH, FORMAT_VERSION, ExportError, Manifest)
 
 
 def version_with(fingerprints: dict[str, str | None], export_dir: Path) -> Path | None:

@@ -23,7 +23,7 @@ class Mark:
 def mark_of(version: Path) -> Mark | None:
     if not (version / _PATH).exists():
         return None
-    return Mark(**read_versioned_json(version / _PATH, FORMAT_VERSION, ExportError))
+    return read_versioned_json(version / _PATH, FORMAT_VERSION, ExportError, Mark)
 
 
 def origin_of(version: Path) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from estimator_base.errors import ExportError
-from estimator_base.files import flush_to_disk
+from estimator_base.files import absolute_path, flush_to_disk
 from estimator_base.folders import taking_turns
 from estimator_base.scratch import remove_abandoned, scratch_folder
 
@@ -24,16 +24,24 @@ def versions_in(export_dir: Path) -> list[Path]:
     return sorted(numbered, key=lambda child: int(child.name))
 
 
+def is_saved_model(folder: Path) -> bool:
+    return (folder / BINARY_FILE).exists() or (folder / TEXT_FILE).exists()
+
+
+def saved_model_in(given: Path) -> Path | None:
+    """Returns the folder itself, or the newest version of an export folder or a run's folder."""
+    places = (given, *versions_in(given)[-1:], *versions_in(given / "export")[-1:])
+    return next(filter(is_saved_model, places), None)
+
+
 def find_saved_model(path: str | bytes | os.PathLike[str]) -> Path:
-    """Returns the SavedModel at a path, or the newest in an export folder or a run's folder."""
-    given = Path(os.path.abspath(os.path.expanduser(os.fsdecode(path))))
+    given = absolute_path(path)
     if not given.exists():
         raise ExportError(f"There is no file or folder {given}. Check the path.")
     if given.name in (BINARY_FILE, TEXT_FILE):
         return given.parent
-    for folder in (given, *versions_in(given)[-1:], *versions_in(given / "export")[-1:]):
-        if (folder / BINARY_FILE).exists() or (folder / TEXT_FILE).exists():
-            return folder
+    if folder := saved_model_in(given):
+        return folder
     raise ExportError(
         f"{given} holds no {BINARY_FILE}, and has no highest version that does. Give the folder of "
         "a SavedModel or its parent, or make one of any other model with "

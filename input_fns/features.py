@@ -173,6 +173,15 @@ class Spec:
     def of_kind(self, *kinds: str) -> dict[str, Feature]:
         return {name: each for name, each in self.features.items() if each.used_as in kinds}
 
+    def placeholders(self) -> dict[str, Any]:
+        """Adds one for each feature to the current graph."""
+        import tensorflow as tf
+
+        return {
+            name: tf.compat.v1.placeholder(each.dtype, each.batch_shape)
+            for name, each in self.features.items()
+        }
+
     def __deepcopy__(self, memo: object) -> Self:
         return self  # Estimator copies its params for every call, and a spec never changes.
 

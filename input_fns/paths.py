@@ -8,6 +8,7 @@ from typing import Any
 
 from estimator_base.cli.settings import texts
 from estimator_base.errors import DataError
+from estimator_base.files import absolute_path
 
 
 def expand(path: str) -> list[str]:
@@ -30,7 +31,7 @@ def list_files(paths: Iterable[str]) -> list[Path]:
 
 
 def absolute(path: str) -> str:
-    return path if "://" in path else os.path.abspath(os.path.expanduser(path))
+    return path if "://" in path else str(absolute_path(path))
 
 
 def data_items(value: Any) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError
+from estimator_base.files import absolute_path
 from estimator_base.folders import writable_folder
 from export.building.exporter import try_serving_graph
 from input_fns import Spec
@@ -179,7 +180,7 @@ class Experiment:
 
     def _warm_start_path(self) -> str | None:
         given = self.config.warm_start
-        return os.path.abspath(os.path.expanduser(given)) if given else None
+        return str(absolute_path(given)) if given else None
 
     def _steps_to_train(self, is_refresher: bool) -> int:
         feed, rule = self.data.train, self.plugins.model.train_steps or DEFAULT_TRAIN_STEPS

@@ -50,10 +50,7 @@ class ServingGraph:
         self._new_op_names: dict[str, str] = {}
 
     def receiver_fn(self) -> tf.estimator.export.ServingInputReceiver:
-        self._raw = {
-            name: tf.compat.v1.placeholder(feature.dtype, feature.batch_shape)
-            for name, feature in self._spec.features.items()
-        }
+        self._raw = self._spec.placeholders()
         return tf.estimator.export.ServingInputReceiver(dict(self._raw), dict(self._raw))
 
     def model_fn(

@@ -66,6 +66,12 @@ def tagged_graph(saved_model: SavedModel, tags: Collection[str] = ()) -> MetaGra
     )
 
 
+def tag_sets_of(folder: Path) -> list[tuple[str, ...]]:
+    """Returns each graph's tags, with `serve` first if there is such a graph."""
+    found = (tuple(graph.meta_info_def.tags) for graph in read_saved_model(folder).meta_graphs)
+    return sorted(found, key=lambda tags: tags != SERVE)
+
+
 def assets_of(graph: MetaGraphDef) -> list[AssetFileDef]:
     assets = list(graph.asset_file_def)
     if not assets and "saved_model_assets" in graph.collection_def:

@@ -14,7 +14,7 @@ from estimator_base.errors import ExportError
 from estimator_base.progress import notify
 from export.server.servable import Servable
 from export.serving_rules.refusals import BadRequest
-from export.versions import versions_in
+from export.versions import is_saved_model, versions_in
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _ENDED_VERSIONS_LISTED = 20
@@ -108,7 +108,7 @@ class Model:
         return f"Version {served.number} of {self.name} is served." if served else "None is served."
 
     def _versions(self) -> dict[int, Path]:
-        if any(self._folder.glob("saved_model.pb*")):
+        if is_saved_model(self._folder):
             name = self._folder.name
             return {int(name) if re.fullmatch(r"\d{1,18}", name) else 1: self._folder}
         return {int(v.name): v for v in versions_in(self._folder) if int(v.name) < 2**63}

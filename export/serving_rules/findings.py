@@ -9,7 +9,7 @@ import tensorflow as tf
 from estimator_base.errors import ExportError, listing
 from export.graphs.nodes import VARIABLE_OPS, ancestors, by_name, op_name, op_types
 from export.graphs.pruning import is_table
-from export.graphs.saved_model_file import SERVE, read_saved_model
+from export.graphs.saved_model_file import SERVE, tag_sets_of
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, signatures_of
 from export.predictor import Predictor
 from export.serving_rules.methods import method_problem
@@ -39,8 +39,7 @@ def find_all(folder: Path, request: bytes | None) -> Iterator[Finding]:
             f"Move the model to {folder.name}/1/, and point Serving at {folder.name}.",
         )
     try:
-        graphs = read_saved_model(folder).meta_graphs
-        tag_sets = [tuple(graph.meta_info_def.tags) for graph in graphs]
+        tag_sets = tag_sets_of(folder)
         if SERVE not in tag_sets:
             found = listing(",".join(tags) for tags in tag_sets)
             yield Finding(
@@ -48,7 +47,7 @@ def find_all(folder: Path, request: bytes | None) -> Iterator[Finding]:
                 f"No graph has just the tag serve, only: {found}.",
                 f"Use `{_CONVERT}`, or start Serving with --saved_model_tags.",
             )
-        source = Source.of_saved_model(folder, SERVE if SERVE in tag_sets else tag_sets[0])
+        source = Source.of_saved_model(folder, tag_sets[0])
         yield from in_the_graph(source)
         with Predictor(source) as predictor:
             yield from _in_the_warm_up(predictor, folder)

@@ -1,6 +1,8 @@
-"""Writes checkpoints from values."""
+"""Checkpoints as files and as values, with no graph."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -11,6 +13,23 @@ from estimator_base.errors import ExportError
 from estimator_base.op_errors import op_error_text
 
 _AVERAGE = "/ExponentialMovingAverage"
+
+
+def checkpoint_prefix(file: Path) -> str:
+    """Takes the prefix itself, or any of the checkpoint's files."""
+    return re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", str(file))
+
+
+def averaged_variables(names: Collection[str]) -> dict[str, str]:
+    """Returns the variable that each moving average among the names is of."""
+    owners = {}
+    for average in (name for name in names if name.endswith(_AVERAGE)):
+        # An average made within a variable scope has that scope before its variable's whole name.
+        parts = average.removesuffix(_AVERAGE).split("/")
+        candidates = ("/".join(parts[start:]) for start in range(len(parts)))
+        if owner := next((name for name in candidates if name in names), None):
+            owners[average] = owner
+    return owners
 
 
 def write_checkpoint(prefix: str, values: Mapping[str, NDArray[Any]]) -> str:
@@ -36,13 +55,7 @@ def with_moving_averages(checkpoint: str | None, prefix: str) -> str:
         raise ExportError(
             f"Cannot read {checkpoint}: {op_error_text(error)} Copy it again."
         ) from None
-    # An average made within a variable scope has that scope before its variable's whole name.
-    averages = {}
-    for average in (name for name in values if name.endswith(_AVERAGE)):
-        parts = average.removesuffix(_AVERAGE).split("/")
-        owners = (name for n in range(len(parts)) if (name := "/".join(parts[n:])) in values)
-        if owner := next(owners, None):
-            averages[owner] = values[average]
+    averages = {owner: values[name] for name, owner in averaged_variables(values).items()}
     if not averages:
         raise ExportError(
             "These weights have no moving averages. Train with tf.train.ExponentialMovingAverage, "

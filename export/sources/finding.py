@@ -7,23 +7,25 @@ from pathlib import Path
 import tensorflow as tf
 
 from estimator_base.errors import ExportError
+from estimator_base.files import absolute_path
 from export.graphs.collections import KEYS, messages_in, names_in
 from export.graphs.nodes import op_name
 from export.graphs.private import MetaGraphDef
 from export.graphs.saved_model_file import read_message
+from export.sources.checkpoint_files import checkpoint_prefix
 from export.sources.keras_file import KERAS_SUFFIXES, read_keras_file
 from export.sources.session_bundle import BUNDLE_FILE, read_session_bundle
 from export.sources.source import Source
-from export.versions import BINARY_FILE, TEXT_FILE, versions_in
+from export.versions import BINARY_FILE, TEXT_FILE, is_saved_model, versions_in
 
 
 def read_source(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> Source:
-    given = Path(os.path.abspath(os.path.expanduser(path)))
+    given = absolute_path(path)
     if given.name in (BINARY_FILE, TEXT_FILE, BUNDLE_FILE, "checkpoint") and given.is_file():
         given = given.parent
     if given.is_dir():
         return _read_folder(given, tags)
-    prefix = str(given).removesuffix(".meta").removesuffix(".index").partition(".data-0")[0]
+    prefix = checkpoint_prefix(given)
     if any(os.path.exists(prefix + suffix) for suffix in (".meta", ".index")):
         return _read_checkpoint(prefix)
     if not given.exists():
@@ -35,7 +37,7 @@ def read_source(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> Sourc
 
 def _read_folder(given: Path, tags: Sequence[str]) -> Source:
     for folder in (given, *versions_in(given)[-1:]):
-        if (folder / BINARY_FILE).exists() or (folder / TEXT_FILE).exists():
+        if is_saved_model(folder):
             return Source.of_saved_model(folder, tags)
         if (folder / BUNDLE_FILE).exists():
             return read_session_bundle(folder)

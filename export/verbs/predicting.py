@@ -15,6 +15,7 @@ from estimator_base.cli.settings import (
     whole_number,
 )
 from estimator_base.errors import ConfigError
+from estimator_base.files import absolute_path
 from estimator_base.quiet import tensorflow_logging
 from export.manifest import spec_of
 from export.verbs.settings import ModelSettings, RowSettings, source_tags
@@ -91,7 +92,7 @@ def predict(settings: PredictSettings) -> Predicted:
 
 
 def _checked_output(settings: PredictSettings, model: Path) -> Path:
-    output = Path(os.path.abspath(os.path.expanduser(settings.output or "")))
+    output = absolute_path(settings.output or "")
     if output.suffix.lower() not in _FORMATS:
         raise ConfigError(f"Give --output a file that ends in {', '.join(_FORMATS)}.")
     if output.resolve().is_relative_to(model.resolve()):

@@ -1,18 +1,17 @@
 """The verb `serve`."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from estimator_base.cli.settings import setting, takes_keywords_of, text, whole_number
 from estimator_base.errors import ExportError
 from estimator_base.extras import require_extra
+from estimator_base.files import absolute_path
 from estimator_base.progress import notify
 from estimator_base.quiet import tensorflow_logging
 from export.verbs.settings import ModelSettings, source_tags
-from export.versions import versions_in
+from export.versions import is_saved_model, versions_in
 
 _port = whole_number(0, 65535)
 
@@ -42,12 +41,12 @@ class Stopped:
 def serve(settings: ServeSettings) -> Stopped:
     """Serve the newest version over TensorFlow Serving's REST and gRPC APIs, until stopped."""
     require_extra("serve", "serve", "starlette", "uvicorn")
-    folder = Path(os.path.abspath(os.path.expanduser(settings.path)))
+    folder = absolute_path(settings.path)
     if not folder.is_dir():
         raise ExportError(f"There is no folder {folder}. Give the one that holds the versions.")
     if not versions_in(folder) and (folder / "export").is_dir():
         folder /= "export"
-    if any(folder.glob("saved_model.pb*")):
+    if is_saved_model(folder):
         notify(
             f"TensorFlow Serving itself would need a folder of versions, such as {folder.parent}."
         )

@@ -55,16 +55,12 @@ def show(settings: ShowSettings) -> Description:
     folder = find_saved_model(settings.path)
     with tensorflow_logging(settings.verbosity):
         from export.describing import snippets, where_the_weights_are
-        from export.graphs.saved_model_file import read_saved_model
+        from export.graphs.saved_model_file import tag_sets_of
         from export.graphs.signatures import signatures_of
         from export.sources.source import Source
 
-        tag_sets = [
-            list(graph.meta_info_def.tags) for graph in read_saved_model(folder).meta_graphs
-        ]
-        source = Source.of_saved_model(
-            folder, settings.tags or (["serve"] if ["serve"] in tag_sets else tag_sets[0])
-        )
+        tag_sets = list(map(list, tag_sets_of(folder)))
+        source = Source.of_saved_model(folder, settings.tags or tag_sets[0])
         info = source.graph.meta_info_def
         python, curl = snippets(source, with_tags=len(tag_sets) > 1)
         return Description(

@@ -65,7 +65,7 @@ class Peer:
 
     def _read(self) -> dict[str, Any]:
         try:
-            return read_versioned_json(self._path, FORMAT_VERSION, ConfigError)
+            return read_versioned_json(self._path, FORMAT_VERSION, ConfigError, dict)
         except (OSError, ConfigError):
             return {}
 

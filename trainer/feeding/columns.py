@@ -30,10 +30,7 @@ class Encoder:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
         with tf.Graph().as_default() as graph:
-            self._raw = {
-                name: tf.compat.v1.placeholder(feature.dtype, feature.batch_shape)
-                for name, feature in spec.features.items()
-            }
+            self._raw = spec.placeholders()
             encoded = encode(self._raw, spec)
             self._session = tf.compat.v1.Session(graph=graph)
             self._session.run(tf.compat.v1.tables_initializer())

@@ -45,9 +45,7 @@ class EvaluationGraph:
 
         with tf.Graph().as_default() as graph:
             _v1.train.create_global_step()
-            features = {
-                k: _v1.placeholder(f.dtype, f.batch_shape) for k, f in spec.features.items()
-            }
+            features = spec.placeholders()
             labels = None if labels is None else tf.nest.map_structure(placeholder, labels)
             named = {_FEATURE + name: [tensor] for name, tensor in features.items()}
             named[_LABELS] = [] if labels is None else tf.nest.flatten(labels)

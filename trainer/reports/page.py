@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from estimator_base.errors import ConfigError, listing, suggest
+from estimator_base.files import absolute_path
 from estimator_base.plugins.loading import load_plugins
 from estimator_base.scratch import gathering_temporary_files
 from trainer.reports.comparison import compare
@@ -32,7 +33,7 @@ class Section:
 @gathering_temporary_files()
 def make_page(config: ReportConfig) -> tuple[str, list[str]]:
     """Returns the page, and what it leaves out."""
-    folders = _by_name([_absolute(each) for each in config.folders])  # type: ignore[union-attr]
+    folders = _by_name([absolute_path(each) for each in config.folders])  # type: ignore[union-attr]
     sections = {name: _section(folder, config) for name, folder in folders.items()}
     runs = {name: each.run for name, each in sections.items() if each.run}
     _check_slices(config, list(runs.values()))
@@ -46,10 +47,6 @@ def make_page(config: ReportConfig) -> tuple[str, list[str]]:
     return render("report.html", sections=sections, comparison=comparison), left_out
 
 
-def _absolute(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
-
-
 def _by_name(folders: list[Path]) -> dict[str, Path]:
     """Names each by as much of its path as tells it from the others."""
     shared = os.path.commonpath([folder.parent for folder in folders])
@@ -60,7 +57,7 @@ def _section(folder: Path, config: ReportConfig) -> Section:
     if run := _run_in(folder):
         return Section(run)
     if (folder / state.FILE_NAME).exists():
-        export_dir = _absolute(config.export_dir) if config.export_dir else None
+        export_dir = absolute_path(config.export_dir) if config.export_dir else None
         run_folder, version, note = served_run(folder, export_dir)
         run = _run_in(run_folder, version)
         note += " Its run is no longer kept." if run_folder and not run else ""

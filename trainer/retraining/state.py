@@ -92,11 +92,12 @@ class State:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        content = read_versioned_json(folder / FILE_NAME, FORMAT_VERSION, ConfigError)
-        try:
-            for name in ("last", "pending"):
-                content[name] = content[name] and Attempt(**content[name])
-            content["promotions"] = [Promotion(**each) for each in content["promotions"]]
-            return cls(**content)
-        except (TypeError, KeyError) as error:
-            raise ConfigError(f"{folder / FILE_NAME} is damaged ({error}). Restore it.") from None
+        def build(last: Any, pending: Any, promotions: Any, **others: Any) -> Any:
+            return cls(
+                last=last and Attempt(**last),
+                pending=pending and Attempt(**pending),
+                promotions=[Promotion(**each) for each in promotions],
+                **others,
+            )
+
+        return read_versioned_json(folder / FILE_NAME, FORMAT_VERSION, ConfigError, build)

@@ -76,12 +76,11 @@ def read_record(model_dir: Path) -> Record | None:
     path = model_dir / FILE_NAME
     if not path.exists():
         return None
-    try:
-        record = Record(**read_versioned_json(path, FORMAT_VERSION, ConfigError))
-        record.settings = _SETTINGS_SINCE_VERSION_2 | record.settings
-    except TypeError as error:
-        raise ConfigError(f"{path} is damaged ({error}). Restore it.") from None
-    return record
+
+    def build(settings: dict[str, Any], **others: Any) -> Record:
+        return Record(settings=_SETTINGS_SINCE_VERSION_2 | settings, **others)
+
+    return read_versioned_json(path, FORMAT_VERSION, ConfigError, build)
 
 
 def recordable(value: Any) -> Any:

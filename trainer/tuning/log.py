@@ -41,12 +41,11 @@ class Log:
     def read(cls, folder: Path) -> Self | None:
         if not (folder / FILE_NAME).exists():
             return None
-        content = read_versioned_json(folder / FILE_NAME, FORMAT_VERSION, ConfigError)
-        try:
-            content["trials"] = [Trial(**each) for each in content["trials"]]
-            return cls(**content)
-        except (TypeError, KeyError) as error:
-            raise ConfigError(f"{folder / FILE_NAME} is damaged ({error}). Restore it.") from None
+
+        def build(trials: list[dict[str, Any]], **others: Any) -> Any:
+            return cls(trials=[Trial(**each) for each in trials], **others)
+
+        return read_versioned_json(folder / FILE_NAME, FORMAT_VERSION, ConfigError, build)
 
 
 def trial_folder(folder: Path, number: int) -> Path:

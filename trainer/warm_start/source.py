@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from estimator_base.errors import ConfigError
 from estimator_base.op_errors import op_error_text
 from export.manifest import spec_of
-from export.versions import BINARY_FILE, TEXT_FILE, versions_in
+from export.sources.checkpoint_files import checkpoint_prefix
+from export.versions import saved_model_in
 from input_fns import Spec
 from trainer.runs.checkpoints import Checkpoints
 from trainer.runs.record import read_record
@@ -40,7 +41,7 @@ class Source:
 
 def find_source(given: Path) -> Source:
     if not given.is_dir():
-        prefix = str(given).removesuffix(".index").removesuffix(".meta").partition(".data-0")[0]
+        prefix = checkpoint_prefix(given)
         if not Path(f"{prefix}.index").exists():
             raise ConfigError(f"--warm_start: there is no folder or checkpoint {given}.")
         return _checkpoint(Path(prefix))
@@ -48,9 +49,8 @@ def find_source(given: Path) -> Source:
     if latest := checkpoints.latest():
         best_step = getattr(read_record(given), "best_step", None)
         return _checkpoint(Path(checkpoints.at(best_step) if best_step else latest))
-    for folder in (given, *versions_in(given)[-1:], *versions_in(given / "export")[-1:]):
-        if (folder / BINARY_FILE).exists() or (folder / TEXT_FILE).exists():
-            return _saved_model(folder)
+    if folder := saved_model_in(given):
+        return _saved_model(folder)
     raise NothingToLoad(
         f"--warm_start: {given} holds no checkpoint or SavedModel. Give the folder of a run or "
         "an export, or a checkpoint's prefix."

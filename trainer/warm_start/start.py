@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_base.errors import EstimatorTrainerError, listing
+from export.sources.checkpoint_files import averaged_variables
 from input_fns import Spec
 from trainer.model import Model
 from trainer.warm_start.carrying import Carried, Misfit, carry
@@ -25,7 +26,6 @@ from trainer.warm_start.rescaling import (
 from trainer.warm_start.source import NothingToLoad, find_source
 from trainer.warm_start.tracing import Traced, trace
 
-_AVERAGE = "/ExponentialMovingAverage"
 _MOST_NAMES = 20
 
 
@@ -92,7 +92,7 @@ class WarmStart:
         # Under a strategy a variable has a copy on each device.
         copies = {saved_name(each): getattr(each, "values", [each]) for each in variables}
         by_name = {name: first for name, (first, *_) in copies.items()}
-        averages = [name for name in by_name if name.endswith(_AVERAGE)]
+        averages = averaged_variables(by_name)
         for name, carried in self._carried.items():
             if name not in by_name:
                 continue
@@ -100,9 +100,8 @@ class WarmStart:
             if carried.is_new.any():
                 values = np.where(carried.is_new, session.run(by_name[name]), values)
             # A moving average would otherwise start from the random values.
-            scope = name.rpartition("/")[0]
-            own = [a for a in averages if a.removesuffix(_AVERAGE) in (name, f"{scope}/{name}")]
-            for each in (name, *(a for a in own if a not in self._carried)):
+            own = (a for a, owner in averages.items() if owner == name and a not in self._carried)
+            for each in (name, *own):
                 for initializer in (local.initializer for local in copies[each]):
                     session.run(initializer, {initializer.inputs[1]: values})
 

@@ -26,10 +26,7 @@ def trace(model: Model, spec: Spec, config: tf.estimator.RunConfig) -> Traced:
     estimator = model.estimator(config)
     with tf.Graph().as_default() as graph:
         step = tf.compat.v1.train.create_global_step()
-        features = {
-            name: tf.compat.v1.placeholder(each.dtype, each.batch_shape)
-            for name, each in spec.features.items()
-        }
+        features = spec.placeholders()
         built = estimator.model_fn(dict(features), None, tf.estimator.ModeKeys.PREDICT, config)
         variables = {
             saved_name(each): each

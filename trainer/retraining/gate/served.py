@@ -9,7 +9,7 @@ from estimator_base.errors import ExportError
 from export.graphs.saved_model_file import read_saved_model, tagged_graph
 from export.graphs.signatures import Signature, signatures_of
 from export.manifest import Manifest, read_manifest
-from export.versions import served_version
+from export.versions import is_saved_model, served_version
 from input_fns import Spec
 from trainer.metrics.rows import Rows
 from trainer.retraining.gate.keepsakes import Keepsakes
@@ -33,7 +33,7 @@ class Served:
         version = served_version(job.export_dir)
         if not version:
             return None
-        if not any(version.glob("saved_model.pb*")):
+        if not is_saved_model(version):
             raise ExportError(
                 f"The highest version, {version}, holds no model. Remove that folder."
             )
