@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from estimator_base.errors import ExportError
 from export.graphs.signatures import Tensor
 from input_fns.features import describe_tensor
+from input_fns.spellings import as_category
 
 
 def feed_converter(key: str, tensor: Tensor) -> Callable[[Any], NDArray[Any]]:
@@ -58,15 +59,9 @@ def _from_pandas(column: Any, is_text: bool) -> Any:
         values = [None if gap else value for value, gap in zip(column, column.isna(), strict=True)]
     else:
         values = column.to_numpy(object, na_value=None).tolist()
-    return [_as_category(value) for value in values] if is_text else values
-
-
-def _as_category(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float):
-        return str(int(value) if float(value).is_integer() else value)
-    return value
+    return (
+        [as_category(v) if isinstance(v, int | float) else v for v in values] if is_text else values
+    )
 
 
 def _texts(value: Any) -> NDArray[Any]:

@@ -9,8 +9,9 @@ from estimator_base.files import read_versioned_json, write_versioned_json
 from export.versions import versions_in
 from input_fns import Spec
 
-FORMAT_VERSION = 2
-_FEATURE_FIELDS_SINCE_VERSION_2 = {"layout", "is_bare"}
+FORMAT_VERSION = 3
+# The version that brought each of a feature's later fields.
+_SINCE = {"layout": 2, "is_bare": 2, "is_code": 3}
 _PATH = "assets.extra/manifest.json"
 
 
@@ -27,7 +28,7 @@ class Manifest:
         (saved_model / _PATH).parent.mkdir(exist_ok=True)
         # The lowest version that holds it, so that earlier releases open all that they can.
         fields = {field for feature in self.spec["features"].values() for field in feature}
-        version = FORMAT_VERSION if fields & _FEATURE_FIELDS_SINCE_VERSION_2 else 1
+        version = max(_SINCE.get(field, 1) for field in fields)
         write_versioned_json(saved_model / _PATH, dataclasses.asdict(self), version)
 
 

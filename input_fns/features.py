@@ -36,6 +36,7 @@ class Feature:
             category and anything else a number. A key or a weight is not learned from.
         vocabulary: The known categories, class names or tokens.
         hash_buckets: How many ids its values share, where it has no vocabulary.
+        is_code: Whether digits are hashed without their leading zeros, which programs often drop.
         mean, deviation: What a number is standardised by: one value, or one for each element.
         boundaries: Where a number is cut into buckets.
         has_missing: Whether training saw missing numbers, and so could learn what they mean.
@@ -59,6 +60,7 @@ class Feature:
     kind: str | None = None
     vocabulary: Sequence[str] | None = None
     hash_buckets: int | None = None
+    is_code: bool | None = None
     mean: float | Sequence[float] | None = None
     deviation: float | Sequence[float] | None = None
     boundaries: Sequence[float] | None = None
@@ -159,6 +161,8 @@ class Spec:
     label_name: str | None = None
     # How many training rows it was inferred from.
     rows: int | None = None
+    # Columns, such as IDs, that played no part in choosing the rows to hold out.
+    unhashed: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, Mapping) or not all(
@@ -191,13 +195,14 @@ class Spec:
             "label": self.label and self.label.to_json(),
             "label_name": self.label_name,
             "rows": self.rows,
-        }
+        } | ({"unhashed": list(self.unhashed)} if self.unhashed else {})
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         features = {name: Feature(**fields) for name, fields in content["features"].items()}
         label = content["label"] and Feature(**content["label"])
-        return cls(features, label, content["label_name"], content["rows"])
+        unhashed = tuple(content.get("unhashed", ()))
+        return cls(features, label, content["label_name"], content["rows"], unhashed)
 
 
 def _usual_padding(dtype: str) -> bool | int | float | str:

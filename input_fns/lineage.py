@@ -11,6 +11,8 @@ class Lineage:
     split_by: Sequence[str] = ()
     # Class names that keep their ids, even where the new rows have none of a class.
     classes: Sequence[str] = ()
+    # The earlier model's `Spec.unhashed`. None if there is no earlier model.
+    unhashed: Sequence[str] | None = None
 
     @classmethod
     def among(cls, params: Mapping[str, Any]) -> Self:

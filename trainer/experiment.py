@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -16,9 +15,10 @@ from estimator_base.folders import writable_folder
 from export.building.exporter import try_serving_graph
 from input_fns import Spec
 from input_fns.lineage import Lineage
-from trainer.cluster.placement import batches_a_step, new_run_config
-from trainer.config import DATA_SETTINGS, DEFAULT_KEPT, DEFAULT_TRAIN_STEPS, EXPORT_SETTINGS, Config
+from trainer.cluster.placement import new_run_config
+from trainer.config import DATA_SETTINGS, DEFAULT_KEPT, EXPORT_SETTINGS, Config
 from trainer.feeding.data import Data, open_data
+from trainer.length import steps_to_train
 from trainer.loop.evaluation import check_evaluable
 from trainer.loop.threads import session_config
 from trainer.model import Model
@@ -29,10 +29,9 @@ from trainer.runs.record import FILE_NAME, PYTHON_OBJECT, Record, read_record, r
 from trainer.runs.resuming import check_same_columns, check_same_model, keeping_as_before
 from trainer.runs.saver_hooks import with_safe_saving
 from trainer.warm_start import WarmStart
+from trainer.warm_start.source import Source, find_source
 
 _MODES = tf.estimator.ModeKeys
-# With all of its usual steps each time, a model that is retrained from itself comes to overfit.
-_SHARE_OF_A_REFRESHER = 0.4
 _RECORDED_AS_GIVEN = (
     *DATA_SETTINGS,
     *("eval_steps", "eval_every", "checkpoint_every", "keep_checkpoints"),
@@ -63,25 +62,17 @@ class Experiment:
 
         A worker in a cluster is given the chief's `spec`, and a search's trials share `data`.
         """
-        config = keeping_as_before(config, read_record(folder))
-        self.config, self.plugins, self.folder = config, plugins, folder
+        record = read_record(folder)
+        self.config = config = keeping_as_before(config, record)
+        self.plugins, self.folder, self.seed = plugins, folder, config.seed or 0
         self.export_dir = writable_folder(config.export_dir or folder / "export", "export_dir")
         self.checkpoints = Checkpoints(folder, config.keep_checkpoints or DEFAULT_KEPT)
-        # The record of the weights that the folder already holds.
-        latest, record = self.checkpoints.latest(), read_record(folder)
-        self.earlier = record if latest else None
-        if not record:
-            check_takes_up_the_latest(folder, latest)
-            wait_for_new_event_names(folder)
-        if self.earlier:
-            check_same_model(self.earlier, plugins.model.name, folder)
-            check_same_columns(self.earlier, config, folder)
-        elif not (to_train or latest):
-            raise ConfigError(f"{folder} has no checkpoint yet. Train there first.")
-
         self.on_evaluation: Callable[[Record], None] = lambda record: None
-        self.seed = config.seed or 0
-        run_config = new_run_config(
+        latest = self.checkpoints.latest()
+        # The record of the weights that the folder already holds.
+        self.earlier = record if latest else None
+        self._check_folder(record, latest, to_train)
+        self._run_config = new_run_config(
             model_dir=str(folder),
             tf_random_seed=self.seed,
             # TrainingHook does these three jobs.
@@ -89,43 +80,27 @@ class Experiment:
             save_summary_steps=0,
             log_step_count_steps=None,
         )
-        spec = Spec.from_json(self.earlier.spec) if self.earlier else spec
+        source = (
+            find_source(absolute_path(config.warm_start))
+            if config.warm_start and not latest
+            else None
+        )
         self.data = data or open_data(
-            plugins, config, run_config, spec=spec, to_train=to_train, lineage=lineage
+            plugins,
+            config,
+            self._run_config,
+            spec=Spec.from_json(self.earlier.spec) if self.earlier else spec,
+            to_train=to_train,
+            lineage=_inheriting(lineage or Lineage(), source),
         )
         if self.data.eval:
             check_evaluable(self.data.eval, config.eval_steps)
-        asked_for = config.train_steps or self._steps_to_train(is_refresher)
+        asked_for = config.train_steps or steps_to_train(config, plugins, self.data, is_refresher)
         # As Estimator does, train nothing where the old code got further than is asked for now.
         self.train_steps = max([asked_for, *filter(None, self.checkpoints.inherited.values())])
         if latest and not record:
             self.earlier = self._record_of_inherited_weights()
-
-        params = plugins.params | {
-            "batch_size": self.data.batch_size,
-            "seed": self.seed,
-            "train_steps": self.train_steps,
-        }
-
-        def model_for(spec: Spec) -> Model:
-            return Model(plugins.model, params | {"spec": spec}, run_config)
-
-        self.model = model_for(self.data.spec)
-        self.model.guard_hooks = functools.partial(
-            with_safe_saving, checkpoints=self.checkpoints, is_chief=run_config.is_chief
-        )
-        self.notes = self.data.notes + self._try_graphs(self.model.estimator(run_config))
-        source = self._warm_start_path()
-        if source and not self.earlier:
-            start = WarmStart(Path(source), self.data.spec, model_for, run_config)
-            self.model.load_first_weights = start.load
-            self.notes.append(start.report())
-        elif source and self.earlier and source != self.earlier.settings.get("warm_start"):
-            self.notes.append("--warm_start was not used, as this run has weights of its own.")
-        threads = session_config(
-            self.model.built[_MODES.PREDICT].graph, self.data.batch_size, config.threads
-        )
-        self.estimator = self.model.estimator(run_config.replace(session_config=threads))
+        self._build(source)
 
     @property
     def beyond_the_record(self) -> dict[str, Any]:
@@ -166,6 +141,45 @@ class Experiment:
             inherited=self.checkpoints.inherited,
         )
 
+    def _check_folder(self, record: Record | None, latest: str | None, to_train: bool) -> None:
+        if not record:
+            check_takes_up_the_latest(self.folder, latest)
+            wait_for_new_event_names(self.folder)
+        if self.earlier:
+            check_same_model(self.earlier, self.plugins.model.name, self.folder)
+            check_same_columns(self.earlier, self.config, self.folder)
+        elif not (to_train or latest):
+            raise ConfigError(f"{self.folder} has no checkpoint yet. Train there first.")
+
+    def _build(self, source: Source | None) -> None:
+        run_config, spec = self._run_config, self.data.spec
+        self.model = self._model_for(spec)
+        self.model.guard_hooks = functools.partial(
+            with_safe_saving, checkpoints=self.checkpoints, is_chief=run_config.is_chief
+        )
+        self.notes = self.data.notes + self._try_graphs(self.model.estimator(run_config))
+        if source:
+            start = WarmStart(source, spec, self._model_for, run_config)
+            self.model.load_first_weights = start.load
+            self.notes.append(start.report())
+        elif self.earlier and self._warm_start_path() not in (
+            None,
+            self.earlier.settings.get("warm_start"),
+        ):
+            self.notes.append("--warm_start was not used, as this run has weights of its own.")
+        graph = self.model.built[_MODES.PREDICT].graph
+        threads = session_config(graph, self.data.batch_size, self.config.threads)
+        self.estimator = self.model.estimator(run_config.replace(session_config=threads))
+
+    def _model_for(self, spec: Spec) -> Model:
+        supplied = {
+            "batch_size": self.data.batch_size,
+            "seed": self.seed,
+            "train_steps": self.train_steps,
+            "spec": spec,
+        }
+        return Model(self.plugins.model, self.plugins.params | supplied, self._run_config)
+
     def _record_of_inherited_weights(self) -> Record:
         """Takes the user's word that this model made them. `check_fit` tests what it can."""
         if self.data.spec.rows is not None:
@@ -182,21 +196,6 @@ class Experiment:
         given = self.config.warm_start
         return str(absolute_path(given)) if given else None
 
-    def _steps_to_train(self, is_refresher: bool) -> int:
-        feed, rule = self.data.train, self.plugins.model.train_steps or DEFAULT_TRAIN_STEPS
-        assert feed is not None
-        if self.config.epochs:
-            batches = self.config.epochs * feed.count_steps()
-            return math.ceil(batches / batches_a_step(self.config.strategy))
-        known = feed.known_steps() or math.inf
-        epoch = int(known) if known < math.inf else 0
-        if not epoch:
-            return DEFAULT_TRAIN_STEPS if callable(rule) else rule
-        usual = rule(epoch) if callable(rule) else rule
-        if not is_refresher:
-            return usual
-        return min(usual, max(epoch, round(_SHARE_OF_A_REFRESHER * usual)))
-
     def _try_graphs(self, estimator: tf.estimator.Estimator) -> list[str]:
         """Returns notes on what the export will leave out."""
         with self.model.explaining_failures():
@@ -209,3 +208,10 @@ class Experiment:
         self.checkpoints.check_fit(self.model.built)
         self.signatures = {name: each.signature for name, each in serving.pairings.items()}
         return serving.notes
+
+
+def _inheriting(lineage: Lineage, source: Source | None) -> Lineage:
+    """A warm start holds out the rows that its source did."""
+    if source and source.spec and lineage.unhashed is None:
+        return dataclasses.replace(lineage, unhashed=source.spec.unhashed)
+    return lineage

@@ -17,6 +17,7 @@ from estimator_base.plugins.user_code import blame, users_frames
 from export.building.optional_inputs import with_optional_features
 from input_fns.padding import as_the_input_gave
 from model_fns.registry import ModelPlugin
+from trainer.amendments import forgotten_updates, starting_with, with_keys, with_loss_by_row
 from trainer.cluster.placement import local_sessions
 from trainer.feeding.conformance import CHECK_SCOPE
 from trainer.seeding import seeded
@@ -44,34 +45,6 @@ def mode_name(mode: str) -> str:
     return "predict" if mode == tf.estimator.ModeKeys.PREDICT else mode
 
 
-def _with_keys(spec: tf.estimator.EstimatorSpec, keys: dict[str, tf.Tensor]) -> Any:
-    """Passes the keys through to the predictions, and to each output set that can hold them."""
-    if not keys:
-        return spec
-    predict = tf.estimator.export.PredictOutput
-    outputs = {
-        name: predict(keys | output.outputs) if isinstance(output, predict) else output
-        for name, output in spec.export_outputs.items()
-    }
-    return spec._replace(
-        predictions=keys | predict(spec.predictions).outputs, export_outputs=outputs
-    )
-
-
-def _starting_with(
-    spec: tf.estimator.EstimatorSpec, load: Callable[[tf.compat.v1.Session], None]
-) -> Any:
-    """A scaffold's init_fn runs only where there is no checkpoint, and needs no training hook."""
-
-    def init_fn(scaffold: tf.compat.v1.train.Scaffold, session: tf.compat.v1.Session) -> None:
-        if spec.scaffold.init_fn:
-            spec.scaffold.init_fn(session)
-        load(session)
-
-    scaffold = tf.compat.v1.train.Scaffold(init_fn=init_fn, copy_from_scaffold=spec.scaffold)
-    return spec._replace(scaffold=scaffold)
-
-
 class Model:
     def __init__(
         self, plugin: ModelPlugin, params: dict[str, Any], config: tf.estimator.RunConfig
@@ -82,6 +55,7 @@ class Model:
         self.built: dict[str, Built] = {}
         # Replaces the first weights of a run that has no checkpoint.
         self.load_first_weights: Callable[[tf.compat.v1.Session], None] | None = None
+        self.has_forgotten_updates = False
         # Has the last word on the hooks of a training graph.
         self.guard_hooks: Callable[[tf.estimator.EstimatorSpec], Any] = lambda spec: spec
         is_factory = plugin.is_factory or not any(map(plugin.takes, ("features", "labels", "mode")))
@@ -130,21 +104,24 @@ class Model:
             # A feed loads only what is used, and a hook may fetch any feature.
             tf.identity_n(list(given.values()))
         if mode == tf.estimator.ModeKeys.PREDICT:
-            spec = _with_keys(spec, {name: given[name] for name in params["spec"].of_kind("key")})
-        if mode == tf.estimator.ModeKeys.TRAIN and self.load_first_weights:
-            spec = _starting_with(spec, self.load_first_weights)
+            spec = with_keys(spec, {name: given[name] for name in params["spec"].of_kind("key")})
         if mode == tf.estimator.ModeKeys.TRAIN:
-            spec = self.guard_hooks(spec)
+            spec = self._for_training(spec)
         graph = tf.compat.v1.get_default_graph()
         saver = spec.scaffold.saver or graph.get_collection(tf.compat.v1.GraphKeys.SAVERS)
         self.built[mode] = Built(graph, spec, has_own_saver=bool(saver))
         if mode == tf.estimator.ModeKeys.EVAL:
-            # Estimator averages whatever the loss holds. One copy for each row makes a short last
-            # batch count for less, and a hidden shape gets the copies past its check for a scalar.
             rows = tf.shape(labels if tf.is_tensor(labels) else next(iter(given.values())))[0]
-            copies = tf.compat.v1.placeholder_with_default(tf.fill([rows], spec.loss), None)
-            spec = spec._replace(loss=copies)
+            spec = with_loss_by_row(spec, rows)
         return spec
+
+    def _for_training(self, spec: tf.estimator.EstimatorSpec) -> Any:
+        if updates := forgotten_updates(spec):
+            spec = spec._replace(train_op=tf.group(spec.train_op, *updates))
+            self.has_forgotten_updates = True
+        if self.load_first_weights:
+            spec = starting_with(spec, self.load_first_weights)
+        return self.guard_hooks(spec)
 
     def _make_canned(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
         with self._running_plugin("while making its Estimator"), local_sessions():

@@ -13,7 +13,7 @@ from export.building.optional_inputs import filled_with_default, models_own_opti
 from export.building.output_sets import PREDICT, OutputSet, output_sets, predictions_of
 from export.graphs.collections import VARIABLE_COLLECTIONS, messages_in, variable_parts
 from export.graphs.naming import Names
-from export.graphs.nodes import op_types
+from export.graphs.nodes import live_ancestors, op_types
 from export.graphs.portability import make_portable
 from export.graphs.private import MetaGraphDef
 from export.graphs.pruning import prune
@@ -186,13 +186,7 @@ def _ops_behind(outputs: Iterable[Any], raw: Mapping[str, tf.Tensor]) -> set[tf.
     """Returns the ops that the outputs are computed by, if a server could run them."""
     if not all(map(tf.is_symbolic_tensor, outputs := list(outputs))):
         raise ExportError("A sparse or ragged output cannot be served. Make it a dense tensor.")
-    pending = [tensor.op for tensor in outputs]
-    reached = set(pending)
-    while pending:
-        op = pending.pop()
-        new = {*(tensor.op for tensor in op.inputs), *op.control_inputs} - reached
-        reached |= new
-        pending += new
+    reached = live_ancestors(tensor.op for tensor in outputs)
     for op in reached - {tensor.op for tensor in raw.values()}:
         if op.type == "Placeholder":
             raise ExportError(

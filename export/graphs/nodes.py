@@ -42,6 +42,17 @@ def ancestors(nodes: dict[str, Any], roots: Iterable[str], fed: Collection[str] 
     return reached
 
 
+def live_ancestors(ops: Iterable[tf.Operation]) -> set[tf.Operation]:
+    """The same for a graph that is being built, whose GraphDef would be a copy of it all."""
+    reached = set(pending := list(ops))
+    while pending:
+        op = pending.pop()
+        new = {*(tensor.op for tensor in op.inputs), *op.control_inputs} - reached
+        reached |= new
+        pending += new
+    return reached
+
+
 def descendants(graph_def: Any, roots: Iterable[str]) -> set[str]:
     consumers: dict[str, list[str]] = {}
     for node in graph_def.node:

@@ -18,8 +18,8 @@ from estimator_base.errors import suggest
 from export.graphs.signatures import DEFAULT_SIGNATURE
 from export.server.model import Model
 from export.server.servable import Servable
-from export.serving_rules.protos import read_examples, read_tensor, write_tensor
-from export.serving_rules.refusals import BadRequest, key_problems
+from export.serving_rules.protos import read_examples, read_inputs, write_tensor
+from export.serving_rules.refusals import BadRequest
 from export.serving_rules.rest_requests import named_signature
 
 # A client drops a status that does not fit in its 8 KiB of metadata.
@@ -57,18 +57,13 @@ class GrpcApi(
         reply = predict_pb2.PredictResponse()
         served, name = self._addressed(request, reply)
         signature = named_signature(name, served.signatures, "FAILED_PRECONDITION")
-        sent = {**served.signature_defs[name].defaults, **request.inputs}
-        if sent.keys() != signature.inputs.keys():
-            raise BadRequest(*key_problems(sent, signature, "The request"))
+        inputs = read_inputs({**served.signature_defs[name].defaults, **request.inputs}, signature)
         wanted = list(request.output_filter)
         for key in (key[:80] for key in wanted if key not in signature.outputs):
             cause = f"output_filter names {key!r}, which is no output."
             raise BadRequest((cause, suggest(key, signature.outputs)))
         if len(set(wanted)) < len(wanted):
             raise BadRequest(("output_filter names an output twice.", "Name each once."))
-        inputs = {
-            key: read_tensor(sent[key], key, tensor) for key, tensor in signature.inputs.items()
-        }
         for key, array in served.predict(name, inputs, wanted).items():
             write_tensor(array, reply.outputs[key])
         return reply

@@ -9,6 +9,7 @@ import orjson
 from numpy.typing import NDArray
 
 from export.server.servable import Arrays, Servable
+from export.serving_rules.json_values import NUMBERS_IN_JSON
 from export.serving_rules.refusals import BadRequest
 from export.serving_rules.rest_requests import (
     COLUMNS,
@@ -51,7 +52,7 @@ def _writable(key: str, array: NDArray[Any]) -> Any:
     """Numbers stay in their array, from which orjson writes a float32's own few digits."""
     if array.dtype.hasobject:
         convert = _base64 if key.endswith("_bytes") else _text
-    elif array.dtype.kind not in "biuf" or array.dtype == np.uint16:
+    elif array.dtype.name not in NUMBERS_IN_JSON:
         raise BadRequest((f"JSON cannot carry the {array.dtype} output {key}.", "Use gRPC."))
     elif array.dtype.kind != "f" or np.isfinite(array).all():
         return np.ascontiguousarray(array) if array.ndim else array[()]

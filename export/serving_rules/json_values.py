@@ -14,6 +14,10 @@ from export.graphs.signatures import Tensor
 from export.serving_rules.refusals import BadRequest
 
 _DEEPEST = 32
+NUMBERS_IN_JSON = {
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64"),
+    *("float32", "float64"),
+}
 _JSON_TYPES: dict[str, set[type]] = {
     "O": {str, bytes},
     "b": {bool},
@@ -63,7 +67,8 @@ def to_array(value: Any, key: str, tensor: Tensor) -> NDArray[Any]:
             _shown(item), "Write a missing number as NaN." if is_gap else "Send that type."
         )
     try:
-        array = _floats(items, dtype, key) if dtype.kind == "f" else np.array(items, dtype)
+        with np.errstate(over="ignore"):  # Serving, too, makes a float that is too large infinite.
+            array = np.array(items, dtype)
     except OverflowError:
         raise refuse("a number that this type cannot hold", "Send a smaller one.") from None
     return array.reshape(shape)
@@ -81,8 +86,6 @@ def to_example(row: dict[str, Any]) -> bytes:
             if len(kinds) > 1 or None in kinds:
                 raise ValueError
             for kind in kinds:
-                if kind == "float_list":
-                    _floats(items, np.dtype("float32"), name)
                 # Adding its type's zero makes a bool an int.
                 values = (v.encode() if isinstance(v, str) else v + type(v)() for v in items)
                 getattr(feature, str(kind)).value.extend(values)
@@ -95,21 +98,9 @@ def to_example(row: dict[str, Any]) -> bytes:
 def _numpy_type(tensor: Tensor, key: str) -> np.dtype[Any]:
     if tensor.dtype == "string":
         return np.dtype(object)
-    if not tensor.dtype.startswith(("bool", "int", "uint", "float")) or tensor.dtype == "uint16":
+    if tensor.dtype not in NUMBERS_IN_JSON:
         raise BadRequest((f"JSON cannot carry {tensor.dtype}, as {key} needs.", "Use gRPC."))
     return np.dtype(tensor.dtype)
-
-
-def _floats(items: list[Any], dtype: np.dtype[Any], key: str) -> NDArray[Any]:
-    wide, limits = np.array(items, np.float64), np.finfo(dtype)
-    for index in np.flatnonzero(np.abs(wide) >= 2.0 ** (limits.nmant + 1)):
-        if type(item := items[index]) is int or float(limits.max) < abs(item) < np.inf:
-            cause = f"Serving refuses {item!s:.40} for the {dtype} input {key}"
-            fix = (
-                "Write a large whole number with a decimal point, and keep within the type's range."
-            )
-            raise BadRequest((f"{cause}, as it would lose precision.", fix))
-    return wide.astype(dtype)
 
 
 def _decoded(value: dict[str, str]) -> bytes:

@@ -1,15 +1,15 @@
 """Reads and writes the tensors and Examples in gRPC's messages, as TensorFlow Serving does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from export.graphs.signatures import Tensor
-from export.serving_rules.refusals import LARGEST_REQUEST, BadRequest, too_large
+from export.graphs.signatures import Signature, Tensor
+from export.serving_rules.refusals import LARGEST_REQUEST, BadRequest, key_problems, too_large
 
 # Serving replies in these fields, and never in `tensor_content`.
 _FIELDS = {
@@ -21,7 +21,14 @@ _FIELDS = {
 }
 
 
-def read_tensor(proto: Any, key: str, tensor: Tensor) -> NDArray[Any]:
+def read_inputs(sent: Mapping[str, Any], signature: Signature) -> dict[str, NDArray[Any]]:
+    """Takes the `inputs` of a Predict request, and gives them in the signature's order."""
+    if set(sent) != signature.inputs.keys():
+        raise BadRequest(*key_problems(sent, signature, "The request"))
+    return {key: _read_tensor(sent[key], key, each) for key, each in signature.inputs.items()}
+
+
+def _read_tensor(proto: Any, key: str, tensor: Tensor) -> NDArray[Any]:
     if tensor.dtype == "composite":
         raise BadRequest((f"Predict cannot carry the sparse or ragged {key}.", "Export it dense."))
     wanted = tf.as_dtype(tensor.dtype)

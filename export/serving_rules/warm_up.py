@@ -1,7 +1,7 @@
 """The requests that TensorFlow Serving runs before it lets clients at a new version."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from estimator_base.errors import ExportError
 from export.feeds import feed_converter
 from export.graphs.signatures import DEFAULT_SIGNATURE
 from export.predictor import Predictor
-from export.serving_rules.protos import read_examples
+from export.serving_rules.protos import read_examples, read_inputs
 
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 MOST_REQUESTS = 1000
@@ -48,12 +48,21 @@ def write_warm_up(
 
 def warm_up(predictor: Predictor, folder: Path) -> None:
     """Raises ExportError where Serving would fail the load."""
-    for name, inputs in read_warm_up(folder) if (folder / WARM_UP_FILE).exists() else ():
-        predictor(dict(sorted(inputs.items())), name)
+    for log in read_warm_up(folder) if (folder / WARM_UP_FILE).exists() else ():
+        kind = log.WhichOneof("log_type")
+        if kind == "session_run_log":
+            raise ExportError("A record is a session_run_log, which Serving does not warm up with.")
+        if kind in ("predict_log", "classify_log", "regress_log"):
+            request = getattr(log, kind).request
+            name = request.model_spec.signature_name or DEFAULT_SIGNATURE
+            if kind == "predict_log":
+                predictor(read_inputs(request.inputs, predictor.signature(name)), name)
+            else:
+                predictor({"inputs": read_examples(request.input)}, name)
 
 
-def read_warm_up(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yields each request's signature and inputs."""
+def read_warm_up(folder: Path) -> list[Any]:
+    """Returns its PredictionLogs."""
     try:
         records = list(
             itertools.islice(
@@ -65,14 +74,4 @@ def read_warm_up(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         raise ExportError("It is not an uncompressed TFRecord file of PredictionLogs.") from None
     if len(logs) > MOST_REQUESTS:
         raise ExportError(f"It has more than {MOST_REQUESTS:,} requests.")
-    for log in logs:
-        kind = log.WhichOneof("log_type")
-        if kind is None:
-            raise ExportError("A record holds no request.")
-        if kind in ("predict_log", "classify_log", "regress_log"):
-            request = getattr(log, kind).request
-            if kind == "predict_log":
-                inputs = {key: tf.make_ndarray(tensor) for key, tensor in request.inputs.items()}
-            else:
-                inputs = {"inputs": read_examples(request.input)}
-            yield request.model_spec.signature_name or DEFAULT_SIGNATURE, inputs
+    return logs

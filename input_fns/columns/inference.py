@@ -9,6 +9,7 @@ from input_fns.columns.kinds import (
     feature_kind,
     fix,
     image_shape,
+    is_code,
     is_day_count,
     is_id,
     label_kind,
@@ -112,6 +113,7 @@ def _feature(profile: Profile, kind: str, roles: Roles) -> Feature:
             default=-1 if is_integer else None,
             vocabulary=vocabulary or None,
             hash_buckets=None if vocabulary else _CATEGORY_BUCKETS,
+            is_code=(not vocabulary and is_code(profile)) or None,
             length=min(longest, _MOST_TOKENS) if is_list else None,
         )
     shape = [None] if len(profile.lengths) > 1 else profile.shape or [longest] * (longest > 1)

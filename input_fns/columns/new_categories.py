@@ -9,6 +9,7 @@ from estimator_base.errors import DataError, listing
 from input_fns.arrays import Arrays
 from input_fns.columns.labels import bare
 from input_fns.features import Spec
+from input_fns.spellings import aliases
 
 _SHARE_WORTH_A_NOTE = 0.2
 _MOST_EXAMPLES = 100
@@ -17,7 +18,7 @@ _MOST_EXAMPLES = 100
 class NewCategories:
     def __init__(self, spec: Spec) -> None:
         self._known = {
-            name: pa.array([*feature.vocabulary, ""])
+            name: pa.array([*feature.vocabulary, *aliases(feature.vocabulary), ""])
             for name, feature in spec.of_kind("category").items()
             if feature.vocabulary and feature.dtype == "string" and not feature.shape
         }

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,12 +13,10 @@ from estimator_base.progress import Progress
 from input_fns.columns.hashing import is_held_out, row_hashes
 from input_fns.columns.profile import Parsed, Profile
 from input_fns.columns.roles import Roles
-from input_fns.lineage import Lineage
+from input_fns.columns.splitting import hashed_columns, unhashed_columns
 from input_fns.readers.joining import join_small
 from input_fns.readers.rows import Rows
 from input_fns.spool import Spool
-
-_ROW_NUMBER = r"(?i)id|uuid|index|row|row_?id|unnamed: \d+|column_1"
 
 
 class Side:
@@ -51,6 +48,7 @@ class Side:
 @dataclasses.dataclass
 class Scan:
     roles: Roles
+    unhashed: tuple[str, ...]
     kept: Side = dataclasses.field(default_factory=Side)
     held_out: Side = dataclasses.field(default_factory=Side)
     profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
@@ -62,7 +60,9 @@ def scan(chunks: Iterable[Rows], params: Mapping[str, Any], *, split: bool) -> S
     found, done = None, 0
     with Progress("read", unit="rows", total=None, only_if_slow=True) as progress:
         for rows in join_small(chunks):
-            found = found or Scan(_roles(rows, params))
+            if not found:
+                roles = _roles(rows, params)
+                found = Scan(roles, unhashed_columns(rows, roles, params) if split else ())
             _add(found, rows, params, split)
             progress.update(done := done + len(rows))
     assert found is not None
@@ -90,7 +90,7 @@ def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> Non
 
     held_out = np.zeros(len(rows), bool)
     if split:
-        telling = _inherited_split(as_read, params) or _telling(names, roles)
+        telling = hashed_columns(as_read, roles, found.unhashed, params)
         found.split_by |= telling
         cells = {n: hashes[n] if n in hashes else Parsed(as_read[n]).hashes for n in telling}
         # Copies are counted within each chunk as it was read, so that joining moves no row.
@@ -101,16 +101,3 @@ def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> Non
     found.held_out.add(rows, held_out, contents)
     for name, column in () if spec else parsed.items():
         found.profiles.setdefault(name, Profile(name)).add(rows, column, ~held_out)
-
-
-def _telling(names: set[str], roles: Roles) -> set[str]:
-    """Returns the columns that tell one row from another."""
-    # Without the label, so that a row whose label is corrected stays on its side.
-    telling = names & {roles.key} or names - {roles.label, roles.weight}
-    # Or a row number, which copies of a row do not share and the next export may change.
-    return {name for name in telling if not re.fullmatch(_ROW_NUMBER, name)} or telling
-
-
-def _inherited_split(names: Iterable[str], params: Mapping[str, Any]) -> set[str]:
-    inherited = {name.casefold() for name in Lineage.among(params).split_by}
-    return {name for name in names if name.casefold() in inherited}

@@ -69,8 +69,11 @@ class Cells:
             return cls.missing(len(column))
         if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
             return cls(column)
-        if types.is_decimal(kind) or types.is_duration(kind):
-            return cls(column.cast(pa.float64() if types.is_decimal(kind) else pa.int64()))
+        if types.is_decimal(kind):
+            return cls(column.cast(pa.float64()))
+        if types.is_duration(kind):
+            problem = f"{what} holds durations, whose unit differs between files. Store seconds"
+            return cls.missing(len(column), problem)
         if types.is_nested(kind):
             return cls.missing(len(column), f"{what} holds nested values. Make it flat")
         try:
@@ -118,10 +121,14 @@ class Cells:
         """Writes typed numbers as text, whole ones without a point."""
         if self.is_text:
             return self
-        values = self.values
-        if pa.types.is_floating(values.type):
-            values = pc.if_else(pc.is_nan(values), None, values)
-        encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
+        texts = self.values.cast(pa.string())
+        if pa.types.is_floating(self.values.type):
+            numbers = self.value_numbers()
+            # Arrow writes a long one with an exponent.
+            is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2**63)
+            digits = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
+            texts = pc.if_else(np.isnan(numbers), None, pc.if_else(is_whole, digits, texts))
+        encoded = texts.fill_null("").dictionary_encode()
         codes = encoded.indices.to_numpy()
         return dataclasses.replace(self, values=encoded.dictionary, codes=codes)
 

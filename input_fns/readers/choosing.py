@@ -99,6 +99,12 @@ def _sources(path: Path, reading: Reading, reader: str) -> list[tuple[Path, str]
     wanted = reader if reader in found else None
     if others := [file.name for file, kind in kinds.items() if kind != wanted]:
         reading.notes.append(f"Passed over what is not {reader}: {listing(others, 3)}.")
+    folders = {part for file in kinds for part in file.relative_to(path).parent.parts}
+    if keys := sorted({f"{name.partition('=')[0]}=..." for name in folders if "=" in name}):
+        reading.notes.append(
+            f"The folder names {listing(keys)} are not read as columns. To learn from one, store "
+            "it in the files."
+        )
     return [(file, reader) for file, kind in kinds.items() if kind == wanted]
 
 

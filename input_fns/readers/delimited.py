@@ -25,7 +25,7 @@ _Records = tuple[pa.Array, NDArray[np.int64]]
 def read_delimited(path: Path, reading: Reading) -> Iterator[Rows]:
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_BLOCK + LONGEST_LINE))
     dialect = find_dialect(path, reading)
-    if dialect.has_decimal_commas:
+    if dialect.decimal_mark == ",":
         reading.notes.append(f"{path.name}: read numbers such as 1,5 as having a decimal comma.")
     rows = None
     with open_lines(path) as lines:
@@ -87,16 +87,19 @@ def _rows(records: pa.Array, numbers: NDArray[np.int64], path: Path, dialect: Di
         for index, name in enumerate(dialect.names)
     }
     rows = Rows(columns, str(path), "line", numbers)
-    if not dialect.has_decimal_commas:
+    if dialect.decimal_mark == ".":
         return rows
-    return dataclasses.replace(rows, columns={name: _with_points(rows, name) for name in columns})
+    columns = {name: _with_points(rows, name, dialect.decimal_mark) for name in columns}
+    return dataclasses.replace(rows, columns=columns)
 
 
-def _with_points(rows: Rows, name: str) -> Cells:
-    """Rewrites a column's decimal commas. Beside them, a point may mark thousands."""
-    cells = rows.columns[name]
-    texts = pc.replace_substring_regex(cells.values, r"^([-+]?\d+),(\d+(?i:e[-+]?\d+)?)$", r"\1.\2")
-    rewritten = dataclasses.replace(cells, values=texts)
+def _with_points(rows: Rows, name: str, decimal_mark: str | None) -> Cells:
+    """Rewrites a column's decimal commas. Where there are or may be any, a point is in doubt."""
+    rewritten = cells = rows.columns[name]
+    if decimal_mark:
+        number = r"^([-+]?\d+),(\d+(?i:e[-+]?\d+)?)$"
+        texts = pc.replace_substring_regex(cells.values, number, r"\1.\2")
+        rewritten = dataclasses.replace(cells, values=texts)
     in_doubt = cells.matching(r"^[-+]?[1-9]\d{0,2}\.\d{3}(,\d+)?$")
     if not in_doubt.any():
         return rewritten
@@ -104,10 +107,13 @@ def _with_points(rows: Rows, name: str) -> Cells:
     if cells.spread(is_word).mean() > 0.5:  # Among words it is only a name.
         return rewritten
     row, value = cells.first(cells.spread(in_doubt))
-    problem = (
-        f"{rows.place(row, name)}: {value!r} has a point, in a file with decimal commas. Save "
-        "numbers without thousands marks, as in 1100 or 1,1"
+    doubt = (
+        "in a file with decimal commas. Save numbers without thousands marks, as in 1100 or 1,1"
+        if decimal_mark
+        else "which between semicolons may mark thousands. Save numbers without such marks or, if "
+        "it is a decimal point, put commas between the columns"
     )
+    problem = f"{rows.place(row, name)}: {value!r} has a point, {doubt}"
     return dataclasses.replace(rewritten, problem=problem)
 
 

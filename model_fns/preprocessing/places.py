@@ -75,7 +75,7 @@ def _token_places(name: str, feature: Feature) -> list[Hashable]:
     if feature.vocabulary:
         return [(name, "unknown"), *((name, "token", token) for token in feature.vocabulary)]
     count = id_count(feature)
-    return [(name, "hash", count, index) for index in range(count)]
+    return [(name, "hash", count, feature.is_code, index) for index in range(count)]
 
 
 def _number_places(name: str, feature: Feature) -> Iterator[Hashable]:

@@ -1,8 +1,10 @@
 """From strings to ids."""
 
+import numpy as np
 import tensorflow as tf
 
 from input_fns import Feature
+from input_fns.spellings import aliases
 from input_fns.words import STANDS_ALONE
 from model_fns.preprocessing.id_space import id_count
 
@@ -12,9 +14,13 @@ DEFAULT_LENGTH = 128
 def look_up(strings: tf.Tensor, feature: Feature) -> tf.Tensor:
     """Returns ids from 0 up to `id_count(feature)`."""
     if not feature.vocabulary:
+        if feature.is_code:
+            strings = tf.strings.regex_replace(strings, r"^0+(\d+)$", r"\1")
         return tf.cast(tf.strings.to_hash_bucket_fast(strings, id_count(feature)), tf.int32)
-    ids = tf.range(1, id_count(feature))
-    initializer = tf.lookup.KeyValueTensorInitializer(list(feature.vocabulary), ids)
+    places = aliases(feature.vocabulary) if feature.used_as == "category" else {}
+    places |= {word: place for place, word in enumerate(feature.vocabulary)}
+    ids = 1 + np.fromiter(places.values(), np.int32)
+    initializer = tf.lookup.KeyValueTensorInitializer(list(places), ids)
     return tf.lookup.StaticHashTable(initializer, default_value=0).lookup(strings)
 
 

@@ -43,9 +43,9 @@ def with_warm_up(records, compression=""):
     return make
 
 
-def warm_up_request(key="x"):
+def warm_up_request(key="x", dtype=tf.float32):
     log = PredictionLog()
-    log.predict_log.request.inputs[key].CopyFrom(tf.make_tensor_proto([[1.0, 2.0]]))
+    log.predict_log.request.inputs[key].CopyFrom(tf.make_tensor_proto([[1.0, 2.0]], dtype))
     return log.SerializeToString()
 
 
@@ -88,6 +88,8 @@ FAULTS = [
     ("method", built(from_examples(lambda x: {"scores": x}), method="classify")),
     ("method", built(from_examples(lambda x: {"outputs": tf.stack([x, x], 1)}), method="regress")),
     ("warm_up", with_warm_up([warm_up_request("z")])),
+    ("warm_up", with_warm_up([warm_up_request(dtype=tf.float64)])),
+    ("warm_up", with_warm_up([PredictionLog(session_run_log={}).SerializeToString()])),
     ("warm_up", with_warm_up([warm_up_request()] * 1001)),
     ("warm_up", with_warm_up([warm_up_request()], "GZIP")),
 ]
@@ -107,7 +109,7 @@ def test_each_fault_is_found_with_a_fix(rule, make, capsys):
     [
         ([], doubler),
         ([], word_ids),
-        ([], with_warm_up([warm_up_request()])),
+        ([], with_warm_up([warm_up_request(), b""])),
         ([], built(from_examples(lambda x: {"outputs": x}), method="regress")),
         (["devices"], built(pinned)),
         (["unbatched_output"], built(lambda x: ({"x": x}, {"y": tf.reduce_sum(x)}))),
@@ -124,7 +126,7 @@ def mixed(x):
     return {"x": x, "word": word, "count": count}, outputs
 
 
-ROW = {"x": [1, 2.5], "word": "a", "count": 3}
+ROW = {"x": [1_700_000_001, 2.5], "word": "a", "count": 3}
 COLUMNS = {key: [value] for key, value in ROW.items()}
 
 
@@ -144,7 +146,6 @@ COLUMNS = {key: [value] for key, value in ROW.items()}
         ),
         ({"instances": [ROW, ROW | {"x": [1]}]}, ["different lengths"]),
         ({"instances": [ROW | {"x": [None, 1]}]}, ["as NaN"]),
-        ({"instances": [ROW | {"x": [20_000_000, 1]}]}, ["lose precision"]),
         ({"instances": [ROW | {"word": {"b64": "!"}}]}, ["not base64"]),
         ({"instances": [[1, 2]]}, ["does not name its inputs"]),
         ({"instances": [ROW], "inputs": COLUMNS}, ["exactly one of"]),

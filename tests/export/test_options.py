@@ -135,7 +135,9 @@ def export(request, tmp_path_factory):
 
 def test_our_exports_have_no_fault_and_warm_up_each_signature(export):
     assert not check(export).findings
-    assert {name for name, _ in read_warm_up(Path(export))} == show(export).signatures.keys()
+    logs = (getattr(log, log.WhichOneof("log_type")) for log in read_warm_up(Path(export)))
+    names = {log.request.model_spec.signature_name for log in logs}
+    assert names == show(export).signatures.keys()
 
 
 def test_the_snippets_work_as_printed(export, capsys):

@@ -1,3 +1,5 @@
+import decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,6 +178,32 @@ def test_a_row_number_does_not_part_the_copies_of_a_row():
     pd.concat([FRAME] * 3, ignore_index=True).to_csv("data.csv")
     train, test = read("data.csv")
     assert not set(columns_of(train)["price"]) & set(columns_of(test)["price"])
+
+
+@pytest.mark.parametrize(
+    "ids", [{"order_id": range(10**6, 10**6 + 1200)}, {"ref": [f"r{n:x}" for n in range(1200)]}]
+)
+def test_no_other_id_does_either(ids):
+    train, held = read(pd.concat([FRAME] * 3).assign(**ids))
+    assert train.spec.unhashed == tuple(ids)
+    assert set(columns_of(held)["price"].tolist()) == held_out(FRAME)
+
+
+@pytest.mark.parametrize("kind", [float, decimal.Decimal])
+def test_a_long_whole_number_is_a_category_as_a_client_spells_it(kind):
+    frame = FRAME.assign(code=[kind(4006381333931 + n % 2) for n in range(ROWS)])
+    code = read(frame, feature_spec={"code": "category"})[0].spec.features["code"]
+    assert code.vocabulary == ("4006381333931", "4006381333932")
+
+
+def test_durations_are_refused_as_their_unit_differs_from_file_to_file():
+    with pytest.raises(DataError, match=r"'wait', holds durations.*seconds"):
+        read(FRAME.assign(wait=pd.to_timedelta(FRAME["count"], "s")))
+
+
+def test_a_column_that_is_only_in_the_names_of_folders_is_reported():
+    FRAME.to_parquet("parts", partition_cols=["count"])
+    assert any("count=" in note for note in read("parts")[0].notes)
 
 
 def test_numbers_never_become_categories_for_a_common_word_or_a_few_leading_zeros():

@@ -204,6 +204,16 @@ def test_a_thousands_point_among_decimal_commas_is_the_cell_that_is_named(row, c
     assert column not in read(name, exclude=[column])[0].spec.features
 
 
+def test_a_point_that_may_mark_thousands_is_refused_between_semicolons_only():
+    frame = people().assign(price=[f"{1 + n % 9}.{n:03}" for n in range(400)])
+    with pytest.raises(DataError, match=r"line 2, column 'price': '1\.000' has a point, which"):
+        read(saved(frame.to_csv(index=False, sep=";")))
+    with_commas = contents(saved(frame.to_csv(index=False)))
+    assert with_commas[0].features["price"].mean < 10
+    frame.loc[5, "price"] = "0.125"  # No thousand starts so.
+    assert read(saved(frame.to_csv(index=False, sep=";")))[0].spec.features["price"].mean < 10
+
+
 def in_small_files(frame, rows=40):
     starts = range(0, len(frame), rows)
     return [saved(frame[n : n + rows].to_csv(index=False), f"days/{n:04}.csv") for n in starts]

@@ -163,6 +163,39 @@ def test_nan_weights_behind_a_finite_loss_are_never_saved():
     assert list(Path("run").glob("events.*"))
 
 
+def test_a_models_own_saver_hook_does_not_save_them_either():
+    def model(features, labels, mode, config):
+        spare = v1.get_variable("spare", initializer=1.0)
+        spec = line(features, labels, mode, {})
+        if mode != "train":
+            return spec
+        step = tf.cast(v1.train.get_global_step(), tf.float32)
+        hook = tf.estimator.CheckpointSaverHook(
+            config.model_dir, save_steps=5, saver=v1.train.Saver()
+        )
+        spoil = spare.assign(tf.sqrt(7 - step))
+        return spec._replace(train_op=tf.group(spec.train_op, spoil), training_hooks=[hook])
+
+    with pytest.raises(ModelError, match="NaN"):
+        run(model=model)
+    assert saved_steps("run") == [5]
+
+
+@pytest.mark.parametrize("is_remembered", [False, True])
+@pytest.mark.parametrize("layers", [tf.keras.layers, v1.layers], ids=["keras", "v1"])
+def test_batch_normalisation_learns_its_statistics_once_a_step(layers, is_remembered):
+    def model(features, labels, mode):
+        layer = layers.BatchNormalization(momentum=0.5, name="norm")
+        spec = regress(plane(layer(0 * features["x"] + 8, training=mode == "train")), labels, mode)
+        if mode == "train" and is_remembered:
+            return spec._replace(train_op=tf.group(spec.train_op, layer.updates))
+        return spec
+
+    result = run(model=model, train_steps=3)
+    assert tf.train.load_variable("run", "norm/moving_mean").tolist() == [7, 7, 7]
+    assert any("batch normalisation" in note for note in result.notes) != is_remembered
+
+
 def test_a_train_op_that_never_advances_the_step_is_refused():
     def model(features, labels, mode):
         return line(features, labels, mode, {})._replace(train_op=tf.no_op())

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -75,6 +76,43 @@ def test_a_key_is_passed_through_and_a_weight_is_used_but_not_demanded():
     )
     assert served["id"].tolist() == [b"a", b"b"]
     assert served["logits"][0].tolist() == served["logits"][1].tolist()
+
+
+def test_a_key_with_the_name_of_a_prediction_is_refused():
+    with pytest.raises(ConfigError, match="'classes' has the name of a prediction"):
+        run(data=FRAME.assign(classes=range(len(FRAME))), key="classes")
+
+
+def test_a_run_of_format_version_2_keeps_its_held_out_rows_and_hands_them_on(monkeypatch):
+    data = FRAME.assign(order_id=range(10**6, 10**6 + len(FRAME)))
+    with monkeypatch.context() as before:  # Its split hashed the IDs too.
+        before.setattr("input_fns.columns.splitting._is_id", lambda *_: False)
+        before.setattr("trainer.runs.record.FORMAT_VERSION", 2)
+        old = run(data=data, train_steps=5)
+    assert evaluate_run(model_dir="run", data=data).metrics == old.metrics
+    assert run(data=data, train_steps=5).saved_model == old.saved_model
+
+    def training_rows(**settings):
+        folder = run(data=data, train_steps=1, **settings).model_dir
+        return json.loads(Path(folder, "run.json").read_text())["fingerprints"]["data"]
+
+    old_rows = json.loads(Path("run/run.json").read_text())["fingerprints"]["data"]
+    assert training_rows(model_dir="warm", warm_start="run") == old_rows
+    assert training_rows(model_dir="cold") != old_rows
+
+
+@pytest.mark.parametrize("codes", [30, 12_000], ids=["vocabulary", "hashed"])
+def test_codes_that_lost_their_leading_zeros_are_still_known(codes):
+    zips = [f"{n:05}" for n in np.arange(3 * max(codes, 200)) % codes]
+    frame = pd.DataFrame(
+        {"zip": zips, "n": np.arange(len(zips)) % 7.0, "label": [0, 1] * (len(zips) // 2)}
+    )
+    frame.to_csv("zips.csv", index=False)
+    result = run(data="zips.csv", train_steps=20)
+    as_text, as_numbers = (
+        result.predict(each)["logits"] for each in (frame, pd.read_csv("zips.csv"))
+    )
+    np.testing.assert_array_equal(as_numbers, as_text)
 
 
 def test_a_rare_class_that_training_never_saw_counts_as_missed():

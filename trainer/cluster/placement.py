@@ -2,28 +2,20 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.bridge.coordination import name_the_task
+from estimator_base.environment import environment_with
 from estimator_base.errors import TryAgainLater
 from trainer.cluster.tasks import Task
 from trainer.config import Config
 
 
-@contextlib.contextmanager
-def seen_as(task: Task | None, **more: str) -> Iterator[None]:
-    """TensorFlow takes its cluster from the environment and nowhere else."""
-    given = os.environ.pop("TF_CONFIG", None)
-    os.environ["TF_CONFIG"] = json.dumps(task.tf_config() | more if task else {})
-    try:
-        yield
-    finally:
-        del os.environ["TF_CONFIG"]
-        os.environ.update({} if given is None else {"TF_CONFIG": given})
+def seen_as(task: Task | None, **more: str) -> contextlib.AbstractContextManager[None]:
+    return environment_with({"TF_CONFIG": json.dumps(task.tf_config() | more if task else {})})
 
 
 def new_run_config(**settings: Any) -> tf.estimator.RunConfig:

@@ -67,8 +67,12 @@ class Opener:
             data=attempt.data or self.config.data,
             eval_data=attempt.eval_data or self.config.eval_data,
         )
-        spec = self.served and self.served.spec
-        lineage = Lineage(self.job.state.split_by, class_names(spec) if spec else ())
+        spec = self.served.spec if self.served else None
+        lineage = Lineage(
+            self.job.state.split_by,
+            class_names(spec) if spec else (),
+            spec.unhashed if spec else None,
+        )
         experiment = Experiment(
             config,
             self.plugins,

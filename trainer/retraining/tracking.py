@@ -1,60 +1,89 @@
 """Logs a job's runs and versions to MLflow."""
 
 import importlib.metadata
+import importlib.resources
 import os
+import re
+from pathlib import Path
 from typing import Any
 
+from estimator_base.environment import environment_with
+from estimator_base.errors import ConfigError
 from export.rollbacks import origin_of
 from export.versions import versions_in
 from trainer.retraining.job import Job
 from trainer.runs.record import read_record
 
-# Params are cut to what every MLflow store takes.
-_LONGEST_VALUE = 500
+# What every MLflow store takes.
+_LONGEST_NAME, _LONGEST_VALUE = 250, 500
+_SAFER_DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    # It would upload the working folder's pyproject.toml and uv.lock, which may hold credentials.
+    "MLFLOW_LOG_UV_FILES": "false",
+    # It would try a server that is down for minutes, while the job holds its lock.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+}
+# A logged model carries the code that loads it, so that nothing is fetched by our name.
+_LOADING_PACKAGES = ("estimator_base", "input_fns", "export")
 
 
 def track(job: Job) -> None:
     """Logs the runs that MLflow lacks. A tracking server that is down never fails the job."""
-    while job.state.untracked:
-        try:
-            _log(job, job.state.untracked[0])
-        except Exception as error:
-            job.notes.append(f"MLflow failed, and the next call will try again: {error!s:.300}")
-            return
-        del job.state.untracked[0]
-        job.save()
+    defaults = {name: os.environ.get(name, value) for name, value in _SAFER_DEFAULTS.items()}
+    # With a run's id, as under `mlflow run`, it would take over the caller's run.
+    with environment_with({**defaults, "MLFLOW_RUN_ID": None}):
+        while job.state.untracked:
+            try:
+                _log(job, job.state.untracked[0])
+            except Exception as error:
+                job.notes.append(f"MLflow failed, and the next call will try again: {error!s:.300}")
+                return
+            del job.state.untracked[0]
+            job.save()
 
 
 def _log(job: Job, entry: dict[str, Any]) -> None:
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     import mlflow
 
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME", job.folder.name)
     found = mlflow.get_experiment_by_name(name)
-    experiment = found.experiment_id if found else mlflow.create_experiment(name)
+    if found and found.lifecycle_stage == "deleted":
+        raise ConfigError(
+            f"The experiment {name} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME."
+        )
     record = read_record(job.run_folder(entry["run"]))
     settings = {**record.settings, **record.settings["params"]} if record else {}
     scores = entry["metrics"] | {f"gate_{name}": each for name, each in entry["scores"].items()}
-    tags = {key: str(entry[key]) for key in ("decision", "version", "gate_metric")}
     with mlflow.start_run(
-        experiment_id=experiment,
+        experiment_id=found.experiment_id if found else mlflow.create_experiment(name),
         run_name=f"run {entry['run']}",
-        tags=tags,
+        tags={key: str(entry[key]) for key in ("decision", "version", "gate_metric")},
         nested=bool(mlflow.active_run()),
     ):
-        mlflow.log_params(
-            {k: str(v)[:_LONGEST_VALUE] for k, v in settings.items() if v not in (None, [])}
-        )
-        numbers = {key: value for key, value in scores.items() if isinstance(value, int | float)}
+        used = {k: v for k, v in settings.items() if v not in (None, [])}
+        mlflow.log_params({_legal(k): str(v)[:_LONGEST_VALUE] for k, v in used.items()})
+        numbers = {_legal(k): v for k, v in scores.items() if isinstance(v, int | float)}
         mlflow.log_metrics(numbers, step=entry["global_step"])
         made = [each.version for each in job.state.promotions if each.run == entry["run"]]
         if copies := [each for each in versions_in(job.export_dir) if origin_of(each) in made]:
-            # Its TensorFlow flavour refuses the exports of an Estimator.
-            mlflow.pyfunc.log_model(
-                name="model",
-                loader_module="export.pyfunc",
-                data_path=str(copies[0]),
-                pip_requirements=[
-                    f"estimator-trainer=={importlib.metadata.version('estimator-trainer')}"
-                ],
-            )
+            _log_model(copies[0])
+
+
+def _log_model(version: Path) -> None:
+    import mlflow
+
+    requirements = importlib.metadata.requires("estimator-trainer") or ()
+    # Its TensorFlow flavour refuses the exports of an Estimator.
+    mlflow.pyfunc.log_model(
+        name="model",
+        loader_module="export.pyfunc",
+        data_path=str(version),
+        code_paths=[str(importlib.resources.files(name)) for name in _LOADING_PACKAGES],
+        pip_requirements=[each for each in requirements if "extra ==" not in each],
+    )
+
+
+def _legal(name: str) -> str:
+    """A name must also be a plain relative path, as the file store makes one of it."""
+    parts = re.sub(r"[^\w./ -]", "_", name).split("/")
+    return "/".join(part.lstrip(".") or "_" for part in parts)[:_LONGEST_NAME].rstrip("/")

@@ -33,8 +33,11 @@ _LARGE_GRAPH_BYTES = 16 * 2**20
 
 def is_small(graph: tf.Graph) -> bool:
     """A graph with data baked into it is not worth a copy in every checkpoint and event file."""
-    constants = (op.outputs[0] for op in graph.get_operations() if op.type == "Const")
-    size = sum(each.shape.num_elements() * each.dtype.size for each in constants)
+    size = 0
+    for op in (op for op in graph.get_operations() if op.type == "Const"):
+        (value,) = op.outputs
+        is_text = value.dtype == tf.string  # Its type does not tell its size.
+        size += op.node_def.ByteSize() if is_text else value.shape.num_elements() * value.dtype.size
     return size < _LARGE_GRAPH_BYTES
 
 

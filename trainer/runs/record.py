@@ -16,7 +16,7 @@ from estimator_base.files import read_versioned_json, write_versioned_json
 from estimator_base.fingerprints import fingerprint
 from trainer.config import Config, given_settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "run.json"
 # Marks a param that JSON cannot hold. Only its repr is recorded, to notice a change.
 PYTHON_OBJECT = "python_object"

@@ -56,6 +56,10 @@ def train_and_score(experiment: Experiment, chief: Chief | None = None) -> Recor
         if record != read_record(experiment.folder):
             store(record, experiment)
     experiment.notes += notes_on_the_outcome(record)
+    if experiment.model.has_forgotten_updates:
+        experiment.notes.append(
+            "The train_op leaves out the updates of batch normalisation, so the trainer ran them."
+        )
     return record
 
 

@@ -16,6 +16,8 @@ from estimator_base.errors import (
 )
 from estimator_base.plugins.params import parse_params
 from estimator_base.progress import Progress, notify, silenced
+from input_fns import Spec
+from input_fns.lineage import Lineage
 from trainer.experiment import Experiment
 from trainer.metrics.goal import Goal, main_metric
 from trainer.plugins import Plugins
@@ -57,7 +59,11 @@ class _Search:
             raise ConfigError(
                 f"{folder} holds {taken[0]}, and is no search's folder. Use a new --model_dir."
             )
-        self._first = first = Experiment(config.of_run(), plugins, folder, to_train=True)
+        earlier = read_record(trial_folder(folder, 0))
+        self._lineage = Lineage(unhashed=Spec.from_json(earlier.spec).unhashed if earlier else None)
+        self._first = first = Experiment(
+            config.of_run(), plugins, folder, to_train=True, lineage=self._lineage
+        )
         known = {*plugins.params, *first.data.params_read, *_SEARCHABLE}
         for name in sorted(self._space.keys() - known) if plugins.model.params is not None else ():
             raise ConfigError(
@@ -129,7 +135,9 @@ class _Search:
         )
         plugins = Plugins.named_by(run)
         data = first.data.reused(trial.choices.keys(), run.batch_size)
-        experiment = Experiment(run, plugins, folder, to_train=True, data=data)
+        experiment = Experiment(
+            run, plugins, folder, to_train=True, lineage=self._lineage, data=data
+        )
         if config.prune and not (run.eval_every or run.best or run.early_stopping):
             every = -(-experiment.train_steps // _EVALUATIONS_A_TRIAL)
             experiment.config = dataclasses.replace(experiment.config, eval_every=every)

@@ -3,7 +3,6 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from trainer.warm_start.rescaling import (
     rescale_label,
     restandardised,
 )
-from trainer.warm_start.source import NothingToLoad, find_source
+from trainer.warm_start.source import NothingToLoad, Source
 from trainer.warm_start.tracing import Traced, trace
 
 _MOST_NAMES = 20
@@ -38,12 +37,12 @@ class WarmStart:
 
     def __init__(
         self,
-        path: Path,
+        source: Source,
         spec: Spec,
         model_for: Callable[[Spec], Model],
         config: tf.estimator.RunConfig,
     ) -> None:
-        self._source = source = find_source(path)
+        self._source = source
         self._carried: dict[str, Carried] = {}
         self._left_out: dict[str, list[str]] = defaultdict(list)
         new = trace(model_for(spec), spec, config)
