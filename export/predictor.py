@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -35,6 +36,8 @@ class Predictor:
         self.signatures = dict(signatures or source.signatures)
         self._source, self._session = source, source.open_session(set_up)
         self._calls: dict[tuple[Any, ...], _Call] = {}
+        # At exit too: a callable that outlives TensorFlow's modules prints an error.
+        weakref.finalize(self, self._calls.clear)
 
     @classmethod
     def taking_any_shape(cls, source: Source) -> Self:

@@ -108,7 +108,7 @@ class Result:
 
 def number(value: float | None) -> str:
     value = math.nan if value is None else value
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def describe_metrics(metrics: dict[str, Any]) -> str:

@@ -34,6 +34,8 @@ class Program:
     def main(self, arguments: Sequence[str] | None = None) -> int:
         """Returns the exit code."""
         exit_quickly()
+        if arguments is None:  # The command line is ours, so a plugin's flags keep their defaults.
+            flags.FLAGS.mark_as_parsed()
         try:
             with stoppable():
                 return self._dispatch(list(sys.argv[1:] if arguments is None else arguments))
@@ -105,8 +107,8 @@ def _parse_flags(verb: Verb, arguments: list[str], command: str) -> dict[str, An
         words[len(positional) - 1 :] = [words[len(positional) - 1 :]]
     if len(words) > len(positional):
         raise ConfigError(
-            f"Unexpected argument {words[len(positional)]!r}. Write flags as --name=value, "
-            "and put quotes around a value that has spaces or a *."
+            f"Unexpected argument {words[len(positional)]!r}. Put the verb first, write flags as "
+            "--name=value, and put quotes around a value that has spaces or a *."
         )
     given = {name: values[name].value for name in values if values[name].present}
     return given | {field.name: word for field, word in zip(positional, words, strict=True)}

@@ -1,6 +1,7 @@
 """A request that TensorFlow Serving would refuse, with the status that it would give."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from estimator_base.errors import ExportError, listing, suggest
 from export.graphs.signatures import Signature
@@ -22,9 +23,13 @@ def too_large(what: str = "The request") -> BadRequest:
     return BadRequest((limit, "Send fewer rows."), status="RESOURCE_EXHAUSTED")
 
 
-def fix_for_values(keys: Collection[str]) -> str:
+def fix_for_values(inputs: Mapping[str, Any]) -> str:
     """For inputs that one of the model's ops refuses."""
-    if list(keys) == ["inputs"]:
+    rows = {len(each): key for key, each in inputs.items() if getattr(each, "ndim", 0)}
+    if len(rows) > 1:
+        found = listing(f"{key} has {count:,}" for count, key in rows.items())
+        return f"Send as many rows for each input; {found}."
+    if list(inputs) == ["inputs"]:
         return "In JSON 'examples', write 1.0 for a float and 1 for an int64."
     return "Send values that the model takes."
 

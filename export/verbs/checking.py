@@ -44,7 +44,8 @@ class Verdict:
             f"{'fault' if each.is_fault else 'warning'}: {each.problem}\n  fix: {each.fix}"
             for each in self.findings
         ]
-        return "\n".join([*lines, f"{self.path}: {len(self.faults) or 'no'} fault(s) found."])
+        count = "1 fault" if len(self.faults) == 1 else f"{len(self.faults) or 'no'} faults"
+        return "\n".join([*lines, f"{self.path}: {count} found."])
 
 
 @takes_keywords_of(CheckSettings)

@@ -26,7 +26,9 @@ def column_of(rows: Rows, name: str) -> Cells:
 
 
 def no_column(source: str, name: str) -> DataError:
-    return DataError(f"{source} has no column {name!r}. Add it, or train with --exclude={name}.")
+    return DataError(
+        f"{source} has no column {name!r}. Add it, or train anew with --exclude={name}."
+    )
 
 
 def one_for_each_row(rows: Rows, name: str) -> Cells:

@@ -105,6 +105,18 @@ def test_a_plugins_error_shows_its_own_frames_only():
     assert re.findall(r'File ".*/(.*)"', done.stderr) == ["mine.py"]
 
 
+def test_a_plugins_own_flags_keep_their_defaults():
+    Path("old.py").write_text(
+        "import tensorflow as tf\n"
+        "from tests.support import points\n"
+        "tf.compat.v1.flags.DEFINE_integer('batch_size', 7, '')\n"
+        "def input_fn(mode):\n"
+        "    return points(mode, {'batch_size': tf.compat.v1.flags.FLAGS.batch_size})\n"
+    )
+    flags = ["--model=tests.support:line", "--input=old.py:input_fn", "--epochs=1", "--json"]
+    assert json.loads(python("-m", "trainer", *flags).stdout)["global_step"] == 36
+
+
 def test_verbosity_shows_tensorflows_own_messages():
     assert "Calling model_fn" in python("-m", "trainer", *SOFTMAX, "--verbosity=info").stderr
 

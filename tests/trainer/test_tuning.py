@@ -1,3 +1,4 @@
+import itertools
 import json
 import signal
 from functools import partial
@@ -9,9 +10,9 @@ import pytest
 from input_fns import Arrays
 from model_fns import ModelError
 from tests.processes import Fault, Trainer
-from tests.support import line, points, points_of, weights
+from tests.support import line, points, points_of, snapshot, weights
 from tests.tables import people
-from trainer import ConfigError, evaluate_run, load_run, tune
+from trainer import ConfigError, evaluate_run, export_run, load_run, retrain, run_experiment, tune
 
 LINE = {"model": line, "input": points, "train_steps": 20, "model_dir": "search"}
 
@@ -65,6 +66,31 @@ def test_a_killed_search_goes_on_to_the_outcome_of_an_unbroken_one():
     expected, found = (json.loads(each.splitlines()[-1]) for each in outputs)
     assert (found["trials"], found["metric"]) == (expected["trials"], "auc")
     assert weights(found["model_dir"]) == weights(expected["model_dir"])
+
+
+def test_a_grid_is_tried_once_whole_and_a_refused_value_fails_only_its_trials():
+    space = {"optimizer": "adam|sgd|sdg", "batch_size": "0|100"}
+    found = tune(model="mnist_softmax", train_steps=2, search=space, model_dir="search")
+    tried = [(each["optimizer"], each["batch_size"], each["state"]) for each in found.trials]
+    assert sorted(tried) == [
+        (name, size, "complete" if size and name != "sdg" else "failed")
+        for name in ("adam", "sdg", "sgd")
+        for size in (0, 100)
+    ]
+
+
+def test_no_verb_works_in_the_folder_of_another():
+    settings = {"model": line, "input": points, "train_steps": 20}
+    verbs = {"run": run_experiment, "search": partial(tune, search="rate=0.1|0.2"), "job": retrain}
+    for folder, verb in verbs.items():
+        verb(**settings, model_dir=folder)
+    before = snapshot(".")
+    for own, folder in itertools.permutations(verbs, 2):
+        with pytest.raises(ConfigError, match=f"is a .*{folder}'s folder, and no .*{own}'s"):
+            verbs[own](**settings, model_dir=folder)
+    with pytest.raises(ConfigError, match=r"name a run in .*trials"):
+        export_run(model_dir="search")
+    assert snapshot(".") == before
 
 
 def test_a_search_can_be_lengthened_but_not_changed():

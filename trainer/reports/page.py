@@ -54,8 +54,6 @@ def _by_name(folders: list[Path]) -> dict[str, Path]:
 
 
 def _section(folder: Path, config: ReportConfig) -> Section:
-    if run := _run_in(folder):
-        return Section(run)
     if (folder / state.FILE_NAME).exists():
         export_dir = absolute_path(config.export_dir) if config.export_dir else None
         run_folder, version, note = served_run(folder, export_dir)
@@ -65,6 +63,8 @@ def _section(folder: Path, config: ReportConfig) -> Section:
     if log := Log.read(folder):
         note = "No trial is complete." if log.best is None else f"Trial {log.best} is the best."
         return Section(_run_in(best_trial_in(folder)), search=search_view(log), note=note)
+    if run := _run_in(folder):
+        return Section(run)
     if not folder.is_dir():
         raise ConfigError(f"There is no folder {folder}. Check the path.")
     inside = sorted(each.parent for at in ("*", "*/*") for each in folder.glob(f"{at}/run.json"))

@@ -86,7 +86,10 @@ class RunView:
                 self._read_signatures(version)
                 predictor = stack.enter_context(load_predictor(version, self._tags))
                 if not (task := task_of(predictor.signature(), rows)):
-                    raise ConfigError("Its outputs are not of a class, a number or a text.")
+                    raise ConfigError(
+                        "It has no output `probabilities`, `predictions` or `text` that fits its "
+                        "labels."
+                    )
                 scored = score(predictor, self.spec, rows, task)
         except _UNREADABLE as error:
             cause = str(error)

@@ -27,7 +27,9 @@ def call_job(config: RetrainConfig) -> Retrained:
         has_plugins = "model_fns" in sys.modules or any(
             map(callable, (config.model, config.input, config.eval_input))
         )
-        if has_plugins or not _settled_as_repeat(job, wanted):
+        if not has_plugins and is_repeat(job, wanted):
+            _leave_unchanged(job, wanted)
+        else:
             with tensorflow_logging(config.verbosity):
                 _attempt(config, job, wanted)
         if config.mlflow:
@@ -45,19 +47,23 @@ def _attempt(config: RetrainConfig, job: Job, wanted: Attempt) -> None:
     plugins = Plugins.named_by(config)
     wanted.code = plugins.code_fingerprint()
     wanted.sources = source_files([origin.file for origin in plugins.origins()])
-    if _settled_as_repeat(job, wanted) or _settled_as_held(job, wanted):
-        return
-    served = Served.by(job)
-    attempt, experiment = Opener(config, job, plugins, served).open(wanted)
-    job.save(data=data_seen(job, attempt))
-    if not _settled_as_repeat(job, attempt):
-        Candidate(config, job, attempt, experiment, served).train_and_decide()
+    if is_repeat(job, wanted):
+        _leave_unchanged(job, wanted)
+    elif reason := _reason_to_hold(job, wanted):
+        job.save(decision=HELD, reasons=[reason])
+    else:
+        served = Served.by(job)
+        attempt, experiment = Opener(config, job, plugins, served).open(wanted)
+        job.save(data=data_seen(job, attempt))
+        if is_repeat(job, attempt):  # Other files may well hold the same rows.
+            _leave_unchanged(job, attempt)
+        else:
+            Candidate(config, job, attempt, experiment, served).train_and_decide()
 
 
-def _settled_as_repeat(job: Job, now: Attempt) -> bool:
+def _leave_unchanged(job: Job, now: Attempt) -> None:
     state = job.state
-    if not (state.last and is_repeat(job, now)):
-        return False
+    assert state.last is not None
     # So that files which were only touched, or added no row, are not read again.
     state.last.files, state.last.eval_data = now.files, now.eval_data
     if state.pending:
@@ -66,20 +72,17 @@ def _settled_as_repeat(job: Job, now: Attempt) -> bool:
     if state.last.decision == REFUSED:
         job.notes.append(f"The gate refused the model that run {state.last.run} made of them.")
     job.save(decision=UNCHANGED)
-    return True
 
 
-def _settled_as_held(job: Job, now: Attempt) -> bool:
+def _reason_to_hold(job: Job, now: Attempt) -> str | None:
     """The gate let the withdrawn model through, so it would let one like it through again."""
     for promotion in job.withdrawn():
         if not promotion.is_forgiven and _has_its_causes(now, promotion):
-            reason = (
+            return (
                 f"version {promotion.version} was rolled back, and files, settings or code that "
                 "were new in it are still in use; mend them, or run once with --after_rollback"
             )
-            job.save(decision=HELD, reasons=[reason])
-            return True
-    return False
+    return None
 
 
 def _has_its_causes(now: Attempt, promotion: Promotion) -> bool:

@@ -43,6 +43,7 @@ class Candidate:
         feed, spec = experiment.data.eval, experiment.data.spec
         self._rows = Rows.of_feed(feed, spec, config.eval_steps) if feed else None
         self._contest = None
+        self._kept = self._kept_rows()
         if self._rows:
             fresh = self._fresh_rows(self._rows)
             self._report_drift(self._rows, fresh)
@@ -68,6 +69,7 @@ class Candidate:
             while not self._decide(candidate, graph):
                 self._served = Served.by(job)  # Another job published first.
                 self._check_changes()
+                self._kept = self._kept_rows()
 
     def _begin(self) -> None:
         job, state, run = self._job, self._job.state, self._attempt.run
@@ -87,7 +89,7 @@ class Candidate:
         job, served, manifest = self._job, self._served, candidate.manifest
         verdict = _NOT_JUDGED
         if self._contest and graph:
-            verdict = self._contest.judge(candidate, graph, served)
+            verdict = self._contest.judge(candidate, graph, served, self._kept)
         job.state.entry = (job.state.entry or {}) | {
             "global_step": manifest.global_step,
             "metrics": manifest.metrics,
@@ -151,6 +153,11 @@ class Candidate:
         if found:
             self._job.notes.append(f"Allowed: {listing(found, 5)}.")
 
+    def _kept_rows(self) -> Rows | None:
+        if self._config.gate == NONE or not (self._served and self._rows):
+            return None
+        return self._served.kept_rows(self._rows.first.labels)
+
     def _fresh_rows(self, rows: Rows) -> Mask | None:
         feed = self._experiment.data.eval
         if not (feed and feed.chunks and feed.chunks.sources):
@@ -164,6 +171,6 @@ class Candidate:
         record = job.state.last and read_record(job.run_folder(job.state.last.run))
         if last := Spec.from_json(record.spec) if record else served and served.spec:
             job.notes += changes.new_categories(last, rows.spec)
-        if self._config.gate != NONE and served and (kept := served.kept_rows(rows.first.labels)):
+        if self._kept:
             among = fresh if fresh is not None and fresh.any() else None
-            job.notes += changes.drift(kept, rows.sample(MOST_ROWS, MOST_BYTES, among))
+            job.notes += changes.drift(self._kept, rows.sample(MOST_ROWS, MOST_BYTES, among))

@@ -20,6 +20,7 @@ from trainer.retraining import history, state
 from trainer.retraining.outcome import FAILED, INTERRUPTED, PROMOTED
 from trainer.retraining.settings import RetrainConfig
 from trainer.retraining.state import Promotion, State
+from trainer.runs.kinds import JOB, check_is_for
 from trainer.runs.record import read_record
 
 _OWN_FOLDERS = ("runs", "promotions")
@@ -129,7 +130,7 @@ def calling(config: RetrainConfig) -> Iterator[Job]:
     if export_dir == folder or any(export_dir.is_relative_to(folder / n) for n in _OWN_FOLDERS):
         raise ConfigError(f"{export_dir} is the job's own. Give --export_dir another folder.")
     try:
-        _check_is_a_job(folder)
+        check_is_for(JOB, folder)
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder):
             is_new = not (folder / state.FILE_NAME).exists()
@@ -171,13 +172,3 @@ def _logged(job: Job) -> Iterator[None]:
             log(error=str(error), exit_code=getattr(error, "exit_code", None))
         raise
     log()
-
-
-def _check_is_a_job(folder: Path) -> None:
-    taken = (*_OWN_FOLDERS, history.FILE_NAME, "run.json", "checkpoint")
-    found = [name for name in taken if (folder / name).exists()]
-    if found and not (folder / state.FILE_NAME).exists():
-        raise ConfigError(
-            f"{folder} holds {found[0]}, and is no retraining job's folder. Give --model_dir a new "
-            "one; --warm_start can take over a run's weights."
-        )

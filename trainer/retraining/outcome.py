@@ -94,6 +94,6 @@ class RolledBack:
         if not self.withdrawn:
             return done
         return (
-            f"{done}\nretrain will hold while it is given the files, settings or code that were "
-            "new in the withdrawn model, until it is run once with --after_rollback."
+            f"{done}\nretrain will train nothing while it is given the files, settings or code "
+            "that were new in the withdrawn model, until it is run once with --after_rollback."
         )

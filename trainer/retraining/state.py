@@ -6,9 +6,10 @@ from typing import Any, Self
 
 from estimator_base.errors import ConfigError
 from estimator_base.files import read_versioned_json, write_versioned_json
+from trainer.runs.kinds import JOB
 
 FORMAT_VERSION = 1
-FILE_NAME = "job.json"
+FILE_NAME = JOB.record
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -36,7 +36,7 @@ def track(job: Job) -> None:
             try:
                 _log(job, job.state.untracked[0])
             except Exception as error:
-                job.notes.append(f"MLflow failed, and the next call will try again: {error!s:.300}")
+                job.notes.append(f"MLflow failed, and the next call will try again: {error!s:.800}")
                 return
             del job.state.untracked[0]
             job.save()
@@ -53,6 +53,7 @@ def _log(job: Job, entry: dict[str, Any]) -> None:
         )
     record = read_record(job.run_folder(entry["run"]))
     settings = {**record.settings, **record.settings["params"]} if record else {}
+    settings["export_dir"] = job.export_dir  # A job's run publishes nothing by itself.
     scores = entry["metrics"] | {f"gate_{name}": each for name, each in entry["scores"].items()}
     with mlflow.start_run(
         experiment_id=found.experiment_id if found else mlflow.create_experiment(name),

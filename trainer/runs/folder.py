@@ -14,12 +14,13 @@ from estimator_base.progress import in_notebook
 from estimator_base.scratch import gathering_temporary_files
 from estimator_base.stopping import stoppable
 from trainer.config import Config, PathLike
+from trainer.runs.kinds import RUN, Kind, check_is_for
 
 _SIGNS_OF_WORK = ("checkpoint", "model.ckpt-*", "events.*")
 
 
 @contextlib.contextmanager
-def claimed_folder(model_dir: PathLike | None, model: str) -> Iterator[Path]:
+def claimed_folder(model_dir: PathLike | None, model: str, kind: Kind = RUN) -> Iterator[Path]:
     """Holds the folder's lock. One made for a run that fails before its first step is removed.
 
     Meanwhile SIGTERM raises `TryAgainLater`, and temporary files go where the next call finds them.
@@ -32,6 +33,7 @@ def claimed_folder(model_dir: PathLike | None, model: str) -> Iterator[Path]:
             place.mkdir(parents=True, exist_ok=True)
             folder = place if model_dir else _new_folder_in(place)
             is_new = folder != place or bool(made)
+            check_is_for(kind, folder)
             stack.enter_context(locked(folder))
         except OSError as error:
             raise ConfigError(

@@ -15,9 +15,10 @@ from estimator_base.errors import ConfigError
 from estimator_base.files import read_versioned_json, write_versioned_json
 from estimator_base.fingerprints import fingerprint
 from trainer.config import Config, given_settings
+from trainer.runs.kinds import RUN
 
 FORMAT_VERSION = 3
-FILE_NAME = "run.json"
+FILE_NAME = RUN.record
 # Marks a param that JSON cannot hold. Only its repr is recorded, to notice a change.
 PYTHON_OBJECT = "python_object"
 _SETTINGS_SINCE_VERSION_2 = dict.fromkeys(("early_stopping", "best", "tf1", "strategy")) | {

@@ -11,6 +11,7 @@ from estimator_base.errors import ConfigError, listing
 from estimator_base.folders import writable_folder
 from estimator_base.plugins.loading import is_file_source
 from trainer.config import DEFAULT_KEPT, Config, EvaluateConfig, given_settings
+from trainer.runs.kinds import RUN, check_is_for
 from trainer.runs.record import FILE_NAME, PYTHON_OBJECT, Record, read_record, recordable
 
 # The settings that shape the weights. The data and the code do too, by their fingerprints.
@@ -22,6 +23,7 @@ def recorded_config(given: EvaluateConfig) -> Config:
     if not given.model_dir:
         raise ConfigError("Name the run's folder with --model_dir.")
     folder = writable_folder(given.model_dir, "model_dir")
+    check_is_for(RUN, folder)
     overrides = given_settings(given)
     if not (record := read_record(folder)):
         return _config_without_a_record(folder, overrides)

@@ -1,9 +1,11 @@
 """What Optuna makes of the trials so far: which to try next, and whether to end one early."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import (
     BaseDistribution,
@@ -16,8 +18,9 @@ from optuna.trial import TrialState
 from estimator_base.errors import ConfigError
 from estimator_base.plugins.params import parse_params, resolve_params
 from trainer.metrics.goal import Goal
+from trainer.runs.record import recordable
 from trainer.tuning.log import COMPLETE, Trial
-from trainer.tuning.space import Range, Space
+from trainer.tuning.space import MOST_TRIALS, Range, Space
 
 _RANDOM_TRIALS, _TRIALS_BEFORE_PRUNING = 6, 4
 
@@ -29,9 +32,28 @@ class Advisor:
         self._distributions = {
             k: _distribution(k, each, defaults.get(k)) for k, each in space.items()
         }
+        self._defaults = defaults
         self._sign, self._seed = (1 if goal.is_higher_better else -1), seed
 
-    def next_choices(self, earlier: list[Trial]) -> dict[str, Any]:
+    def next_choices(self, earlier: list[Trial]) -> dict[str, Any] | None:
+        """Never repeats a trial, which would only give the same again. None if all are tried."""
+        tried = [trial.params for trial in earlier]
+        choices = self._ask(earlier)
+        if self.as_params(choices) not in tried:
+            return choices
+        random = np.random.default_rng([self._seed, len(earlier)])
+        for choices in _in_random_order(self._distributions, random):
+            if self.as_params(choices) not in tried:
+                return self._ask(earlier, choices)
+        return None
+
+    def as_params(self, choices: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns them as the model gets them, and as the log holds them."""
+        texts = ",".join(f"{name}={value}" for name, value in choices.items())
+        defaults = {name: self._defaults.get(name) for name in choices}
+        return recordable(resolve_params(parse_params(texts), defaults))
+
+    def _ask(self, earlier: list[Trial], fixed: dict[str, Any] | None = None) -> dict[str, Any]:
         usual = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         study = optuna.create_study(
@@ -44,6 +66,8 @@ class Advisor:
         )
         optuna.logging.set_verbosity(usual)
         study.add_trials(map(self._as_told, earlier))
+        if fixed:
+            study.enqueue_trial(fixed)
         self._trial = study.ask(self._distributions if earlier else {})
         self._reported = 0
         return dict(self._trial.params)
@@ -67,6 +91,23 @@ class Advisor:
 
     def _score(self, value: float | None) -> float:
         return math.nan if value is None else self._sign * value
+
+
+def _in_random_order(
+    distributions: Mapping[str, BaseDistribution], random: np.random.Generator
+) -> Iterator[dict[str, Any]]:
+    """Yields every point of a small space. Of a larger one, more than a search can have tried."""
+
+    def values(each: Any) -> list[Any]:
+        if isinstance(each, CategoricalDistribution):
+            return [each.choices[index] for index in random.permutation(len(each.choices))]
+        if isinstance(each, FloatDistribution):
+            return random.uniform(each.low, each.high, MOST_TRIALS).tolist()
+        count = each.high - each.low + 1
+        return (each.low + random.choice(count, min(count, MOST_TRIALS), replace=False)).tolist()
+
+    for point in itertools.product(*map(values, distributions.values())):
+        yield dict(zip(distributions, point, strict=True))
 
 
 def _distribution(name: str, values: Range | tuple[str, ...], default: Any) -> BaseDistribution:

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 from estimator_base.errors import ConfigError
 from estimator_base.files import read_versioned_json, write_versioned_json
+from trainer.runs.kinds import SEARCH
 
 FORMAT_VERSION = 1
-FILE_NAME = "search.json"
+FILE_NAME = SEARCH.record
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
 
 

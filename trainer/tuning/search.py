@@ -22,16 +22,18 @@ from trainer.experiment import Experiment
 from trainer.metrics.goal import Goal, main_metric
 from trainer.plugins import Plugins
 from trainer.runs.folder import claimed_folder, how_to_go_on
+from trainer.runs.kinds import SEARCH
 from trainer.runs.record import Record, read_record, recordable, settings_fingerprint
 from trainer.stages.calls import train_and_score
 from trainer.stages.publishing import publish
 from trainer.stages.watching import check_is_a_metric
 from trainer.tuning.advisor import Advisor
-from trainer.tuning.log import COMPLETE, FAILED, FILE_NAME, PRUNED, Log, Trial, trial_folder
+from trainer.tuning.log import COMPLETE, FAILED, PRUNED, Log, Trial, trial_folder
 from trainer.tuning.outcome import Tuned, describe
 from trainer.tuning.settings import TuneConfig
 from trainer.tuning.space import parse_space
 
+_TRAIN = tf.estimator.ModeKeys.TRAIN
 _EVALUATIONS_A_TRIAL = 4
 # The settings that can be searched beside the params.
 _SEARCHABLE = ("batch_size", "train_steps", "epochs")
@@ -44,7 +46,7 @@ class _FellBehind(EstimatorTrainerError):
 
 def run_search(config: TuneConfig) -> Tuned:
     plugins = Plugins.named_by(config)
-    with claimed_folder(config.model_dir, plugins.model.name) as folder:
+    with claimed_folder(config.model_dir, plugins.model.name, SEARCH) as folder:
         try:
             return _Search(config, plugins, folder).run()
         except TryAgainLater:
@@ -54,11 +56,6 @@ def run_search(config: TuneConfig) -> Tuned:
 class _Search:
     def __init__(self, config: TuneConfig, plugins: Plugins, folder: Path) -> None:
         self._config, self._folder, self._space = config, folder, parse_space(config.search)
-        taken = [name for name in ("run.json", "checkpoint", "trials") if (folder / name).exists()]
-        if taken and not (folder / FILE_NAME).exists():
-            raise ConfigError(
-                f"{folder} holds {taken[0]}, and is no search's folder. Use a new --model_dir."
-            )
         earlier = read_record(trial_folder(folder, 0))
         self._lineage = Lineage(unhashed=Spec.from_json(earlier.spec).unhashed if earlier else None)
         self._first = first = Experiment(
@@ -86,8 +83,11 @@ class _Search:
             "tune", unit="trials", total=total, done=len(log.trials), only_if_slow=True
         ) as bar:
             while len(log.trials) < total:
-                choices = self._advisor.next_choices(log.trials)
-                trial = Trial(number=len(log.trials), choices=choices)
+                if (choices := self._advisor.next_choices(log.trials)) is None:
+                    notify(f"Those {len(log.trials)} trials are all that --search allows.")
+                    break
+                params = self._advisor.as_params(choices)
+                trial = Trial(number=len(log.trials), choices=choices, params=params)
                 with silenced():
                     self._try(trial)
                 self._note(trial)
@@ -101,10 +101,12 @@ class _Search:
     def _try(self, trial: Trial) -> None:
         def watch(record: Record) -> None:
             trial.progress = [entry.get(self._goal.metric) for entry in record.history]
+            assert experiment is not None
             is_over = record.global_step >= experiment.train_steps or record.stopped_at
             if self._config.prune and not is_over and self._advisor.is_behind(trial.progress):
                 raise _FellBehind
 
+        experiment = None
         try:
             experiment = self._experiment(trial)
             experiment.on_evaluation = watch
@@ -120,6 +122,11 @@ class _Search:
         except _FellBehind:
             trial.state, trial.value = PRUNED, trial.progress[-1]
         except ModelError as error:
+            trial.state, trial.error = FAILED, str(error)
+        except ConfigError as error:
+            # Once the model has taken its params, the fault is the folder's and not the choices'.
+            if not trial.choices or (experiment and _TRAIN in experiment.model.built):
+                raise
             trial.state, trial.error = FAILED, str(error)
 
     def _experiment(self, trial: Trial) -> Experiment:

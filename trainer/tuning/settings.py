@@ -9,7 +9,7 @@ from estimator_base.errors import ConfigError
 from trainer.cluster.tasks import Task
 from trainer.config import Config, PathLike, given_settings
 from trainer.metrics.goal import goal_text
-from trainer.tuning.space import parse_space
+from trainer.tuning.space import MOST_TRIALS, parse_space
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,9 @@ class TuneConfig(Config):
         "What to vary, as in learning_rate=log:1e-4:1e-1,optimizer=adam|sgd.",
         "SPACE",
     )
-    trials: int = setting(20, whole_number(1, 10_000), "Tuning", "How many runs in total.", "N")
+    trials: int = setting(
+        20, whole_number(1, MOST_TRIALS), "Tuning", "The most runs, in total.", "N"
+    )
     metric: str | None = setting(
         None, goal_text, "Tuning", "What to choose by. Default: the task's main one.", "METRIC"
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from estimator_base.plugins.params import split_items
 
+MOST_TRIALS = 10_000
 _FORMS = "name=LOW:HIGH, name=log:LOW:HIGH or name=A|B|C, with commas between them"
 
 
@@ -27,7 +28,9 @@ Space = dict[str, Range | tuple[str, ...]]
 def parse_space(value: Any) -> Space:
     """In Python it also takes a dict of such texts, or of lists of choices."""
     if isinstance(value, str):
-        value = dict(item.partition("=")[::2] for item in split_items(value))
+        pairs = [item.partition("=")[::2] for item in split_items(value)]
+        if len(value := {name.strip(): values for name, values in pairs}) < len(pairs):
+            raise ValueError(f"{_FORMS}, and each name once")
     if not (isinstance(value, Mapping) and value):
         raise ValueError(_FORMS)
     return {name.strip(): _dimension(name, values) for name, values in value.items()}

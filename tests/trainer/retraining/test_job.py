@@ -275,7 +275,7 @@ def test_a_table_in_memory_is_compared_by_its_rows():
     ("settings", "message"),
     [
         ({"model_dir": None}, "needs --model, and --model_dir"),
-        ({"model_dir": "run"}, "no retraining job's folder"),
+        ({"model_dir": "run"}, "no retraining job's"),
         ({"export_dir": "job/runs"}, "the job's own"),
         ({"gate": "accuracy_2"}, "Did you mean 'accuracy'"),
         ({"gate": "spread"}, "max:spread or min:spread"),

@@ -47,7 +47,9 @@ class Contest:
                 f"{suggest(self._goal.metric, known)}"
             )
 
-    def judge(self, candidate: Staged, graph: EvaluationGraph, served: Served | None) -> Verdict:
+    def judge(
+        self, candidate: Staged, graph: EvaluationGraph, served: Served | None, kept: Rows | None
+    ) -> Verdict:
         spec, goal = self._rows.spec, self._goal
         with contextlib.ExitStack() as stack:
             if ours := self._by_export(candidate, stack):
@@ -65,7 +67,7 @@ class Contest:
                 served=theirs,
                 rows=self._rows,
                 fresh=self._fresh,
-                kept=served.kept_rows(self._rows.first.labels) if served else None,
+                kept=kept,
                 debt=promotion.debt if promotion and promotion.metric == goal.metric else 0.0,
             )
             try:
