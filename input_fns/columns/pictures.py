@@ -61,7 +61,9 @@ def decode_all(
     is_done = np.zeros(len(contents), bool)
     if good:
         with running_ops_at_once():
-            files = tf.data.Dataset.from_tensor_slices((good, [contents[row] for row in good]))
+            files = tf.data.Dataset.from_tensor_slices(
+                (np.array(good), np.array(contents, object)[good])
+            )
             images = files.map(lambda row, file: (row, decode_image(file, feature)), os.cpu_count())
             for rows, pixels in images.ignore_errors().batch(1024).as_numpy_iterator():
                 decoded[rows], is_done[rows] = pixels, True

@@ -1,9 +1,13 @@
 """JSON Lines: an object on each line."""
 
+import contextlib
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from estimator_base.errors import DataError
 from input_fns.readers.cells import Cells
@@ -11,23 +15,39 @@ from input_fns.readers.lines import open_lines
 from input_fns.readers.rows import Reading, Rows, check_column_count
 
 _LINES_A_CHUNK = 16_384
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 def read_json_lines(path: Path, reading: Reading) -> Iterator[Rows]:
     with open_lines(path) as lines:
         while block := lines.take(_LINES_A_CHUNK):
-            numbered = enumerate(block, start=lines.number - len(block) + 1)
-            records = {n: _record(line, path, n) for n, line in numbered if line.strip()}
-            names = dict.fromkeys(name for record in records.values() for name in record)
+            first = lines.number - len(block) + 1
+            numbered = {n: line for n, line in enumerate(block, first) if not line.isspace()}
+            records = _plain_records(numbered.values()) or [
+                _record(line, path, number) for number, line in numbered.items()
+            ]
+            names = dict.fromkeys(itertools.chain.from_iterable(records))
             check_column_count(len(names), path)
             columns = {
                 name: Cells.of_objects(
-                    [record.get(name) for record in records.values()], f"{path}, column {name!r},"
+                    [record.get(name) for record in records], f"{path}, column {name!r},"
                 )
                 for name in names
             }
             if records:
-                yield Rows(columns, str(path), "line", list(records), is_sparse=True)
+                yield Rows(columns, str(path), "line", list(numbered), is_sparse=True)
+
+
+def _plain_records(lines: Collection[str]) -> list[dict[str, Any]] | None:
+    """orjson is several times as fast, but has no NaN, and rounds a number of twenty digits."""
+    text = "".join(lines).encode()
+    if b"0" * 19 in text.translate(_DIGITS_AS_ZEROS):
+        return None
+    with contextlib.suppress(orjson.JSONDecodeError, RecursionError):
+        records = list(map(orjson.loads, lines))
+        if set(map(type, records)) == {dict}:
+            return records if text.count(b"{") == len(records) else list(map(_flatten, records))
+    return None
 
 
 def _record(line: str, path: Path, number: int) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from google.protobuf.message import DecodeError
 
 from estimator_base.bridge.internals import running_ops_at_once
 from estimator_base.errors import DataError
+from estimator_base.op_errors import op_error_text
 from input_fns.readers.cells import Cells
 from input_fns.readers.rows import (
     Reading,
@@ -97,6 +98,20 @@ def _records(path: Path) -> Iterator[bytes]:
 
 def _rows(records: list[bytes], path: Path, done: int) -> Rows:
     numbers = range(done + 1, done + len(records) + 1)
+    try:
+        # Examples one after the other parse as one, which has the last of each feature.
+        merged = tf.train.Example.FromString(b"".join(records)).features.feature
+        kinds = {name: merged[name].WhichOneof("kind") for name in sorted(merged)}
+        if None in kinds.values():
+            kinds = _kinds_in_each(records, numbers, path)
+        columns = _parsed(records, kinds, path)
+    except (DecodeError, tf.errors.InvalidArgumentError) as error:
+        _kinds_in_each(records, numbers, path)  # It names the record at fault.
+        raise DataError(f"Cannot parse {path}: {op_error_text(error)} Write it again.") from None
+    return Rows(columns, str(path), "record", numbers, is_sparse=True, keeps_types=True)
+
+
+def _kinds_in_each(records: list[bytes], numbers: range, path: Path) -> dict[str, str]:
     kinds: dict[str, str] = {}
     for number, record in zip(numbers, records, strict=True):
         try:
@@ -110,6 +125,10 @@ def _rows(records: list[bytes], path: Path, done: int) -> Rows:
                     f"{path}, record {number}, column {name!r} is a {kind}, but in earlier records "
                     f"a {kinds[name]}. Write it as one type."
                 )
+    return kinds
+
+
+def _parsed(records: list[bytes], kinds: dict[str, str], path: Path) -> dict[str, Cells]:
     check_column_count(len(kinds), path)
     parsers = {
         name: tf.io.RaggedFeature(_DTYPES[kind], row_splits_dtype=tf.int64)
@@ -117,8 +136,7 @@ def _rows(records: list[bytes], path: Path, done: int) -> Rows:
     }
     with running_ops_at_once():
         parsed = tf.io.parse_example(np.array(records, object), parsers) if parsers else {}
-        columns = {name: _cells(ragged, name) for name, ragged in parsed.items()}
-    return Rows(columns, str(path), "record", numbers, is_sparse=True, keeps_types=True)
+        return {name: _cells(ragged, name) for name, ragged in parsed.items()}
 
 
 def _cells(ragged: Any, name: str) -> Cells:

@@ -256,3 +256,15 @@ def test_a_quoted_value_may_span_two_chunks(monkeypatch):
     name = saved('a,label\nx,1\n"y\nz",0\nw,1\nv,\n')
     with pytest.raises(DataError, match="line 6, column 'label' has no label"):
         read(name, eval_data=name)
+
+
+@pytest.mark.parametrize("odd", ["1", "NaN"], ids=["plain", "with a NaN"])
+@pytest.mark.parametrize("first", [10**18, 10**25], ids=["64 bits", "more"])
+def test_long_numbers_in_json_lines_keep_their_digits(first, odd):
+    lines = [
+        f'{{"code": {first + n % 3}, "a": {{"b": {odd if n == 5 else n + 0.5}}}, "label": {n % 2}}}\n'
+        for n in range(99)
+    ]
+    spec = read(saved("".join(lines), "a.jsonl"), feature_spec={"code": "category"})[0].spec
+    assert spec.features["code"].vocabulary == tuple(str(first + n) for n in range(3))
+    assert spec.features["a.b"].kind == "number"

@@ -5,7 +5,9 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from trainer.runs.checkpoints import is_small
@@ -24,9 +26,10 @@ class Summaries:
         if step == 0 and is_small(graph):
             self._writer.add_graph(graph)
 
-    def write(self, model_summary: bytes | None, step: int) -> None:
+    def write(self, model_summary: Any, step: int) -> None:
+        """Takes bytes as a session gives them, which may be in an array, or None."""
         now = time.monotonic()
-        summary = _summary.Summary.FromString(model_summary or b"")
+        summary = _summary.Summary.FromString(np.asarray(model_summary or b"", object).item())
         speed = (step - self._step) / (now - self._time)
         summary.value.add(tag="global_step/sec", simple_value=speed)
         self._writer.add_summary(summary, step)

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 # Below this many multiplications a step, handing work to another core costs more than it saves.
-_TINY = 30_000_000
+_TINY = 15_000_000
 _HEAVY_OPS = ("Conv", "BatchMatMul", "Einsum", "While", "Enter", "PartitionedCall", "RNN")
 
 

@@ -1,6 +1,7 @@
 """The training loop, as a hook inside `Estimator.train`."""
 
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -102,35 +103,21 @@ class TrainingHook(tf.estimator.SessionRunHook):
         if self._summary_op is None:  # A strategy finishes a scaffold of its own.
             merged = session.graph.get_collection(tf.compat.v1.GraphKeys.SUMMARY_OP)
             self._summary_op = next(iter(merged), None)
-        self._run_step = None
-        if self._may_burst:
-            fetches = [self._spec.loss.name, self._step_after.name]
-            self._run_step = session_callable(session, fetches)
+        self._callable_for = functools.cache(functools.partial(self._prepare, session))
         self._plan_from(self.step)
 
     def before_run(self, run_context: Any) -> tf.estimator.SessionRunArgs:
         self._input_ran_out = True
-        fetches = {"loss": self._spec.loss, "step": self._step_after}
-        summary_op = self._summary_op
-        if self.step + 1 >= self._summary_step and summary_op is not None:
-            fetches["summary"] = summary_op
-        return tf.estimator.SessionRunArgs(fetches)
+        return tf.estimator.SessionRunArgs(self._fetches(self._summary_is_due))
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        results = run_values.results
         if not self._summaries:  # Only now, so that a run that cannot start leaves no file.
             graph = run_context.session.graph
             self._summaries = Summaries(self._checkpoints.folder, graph, self.step)
-        self._note_step(results["loss"], int(results["step"]))
-        if self.step >= self._summary_step:
-            self._summaries.write(results.get("summary"), self.step)
-            self._summary_step = _next_multiple(self.step, self._schedule.summary_every)
-        if run_step := self._run_step:
-            # A step with a summary is left to Estimator, which fetches it along.
-            limit = min(self._save_step, self._summary_step - 1, self.alone_from)
-            while self.step < limit and not self.stop.made and not self._save_is_overdue:
-                loss, step = run_step()
-                self._note_step(loss, int(step))
+        self._note_step(*run_values.results)
+        limit = min(self._save_step, self.alone_from) if self._may_burst else 0
+        while self.step < limit and not self.stop.made and not self._save_is_overdue:
+            self._note_step(*self._callable_for(self._summary_is_due)())
         self._input_ran_out = False
         if self.step >= self._schedule.last_step or self.stop.made:
             run_context.request_stop()
@@ -153,9 +140,20 @@ class TrainingHook(tf.estimator.SessionRunHook):
             if is_interim:
                 self._checkpoints.replace_with_next()
 
-    def _note_step(self, loss: Any, step: int) -> None:
+    @property
+    def _summary_is_due(self) -> bool:
+        return self.step + 1 >= self._summary_step and self._summary_op is not None
+
+    def _fetches(self, with_summary: bool) -> list[tf.Tensor]:
+        return [self._spec.loss, self._step_after, *([self._summary_op] if with_summary else [])]
+
+    def _prepare(self, session: tf.compat.v1.Session, with_summary: bool) -> Callable[[], Any]:
+        return session_callable(session, [each.name for each in self._fetches(with_summary)])
+
+    def _note_step(self, fetched_loss: Any, fetched_step: Any, summary: Any = None) -> None:
+        loss, step = float(fetched_loss), int(fetched_step)
         if not math.isfinite(loss):
-            raise self._diverged(f"The loss became {float(loss)} at step {step:,}")
+            raise self._diverged(f"The loss became {loss} at step {step:,}")
         self._runs_without_a_step = 0 if step > self.step else self._runs_without_a_step + 1
         if self._runs_without_a_step >= MOST_RUNS_WITHOUT_A_STEP:
             raise ModelError(
@@ -164,7 +162,10 @@ class TrainingHook(tf.estimator.SessionRunHook):
                 "minimize as global_step, or to a Keras optimizer as `iterations`."
             )
         self.step, self._loss = step, loss
-        self._curve.add(step, float(loss))
+        self._curve.add(step, loss)
+        if self._summaries and step >= self._summary_step:
+            self._summaries.write(summary, step)
+            self._summary_step = _next_multiple(step, self._schedule.summary_every)
         if time.monotonic() >= self._report_at:
             self._report()
 
