@@ -1,101 +1,98 @@
-"""Each verb and reader on a usual input and on one ten times as large, once."""
+"""Each verb and reader, from the shell and from Python, on a usual input and on ten times that."""
 
 import json
 import sys
 import tempfile
+import time
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-import tensorflow as tf
-from PIL import Image
+from benchmarks.inputs import write_each_format
+from benchmarks.measuring import command, peak_memory, print_header, print_row
+from benchmarks.serving import running
+from trainer import run_experiment
 
-from benchmarks.measuring import command, print_header, print_row
-from benchmarks.scale import write_csv
+ROWS, IMAGES, UNITS = 100_000, 1000, 1000
+VERBS = {"run_experiment": "run", "evaluate_run": "evaluate", "export_run": "export"}
+# As a program that has already imported TensorFlow would see it.
+IN_PYTHON = """
+import importlib, json, sys, time
+import model_fns
 
-USUAL_ROWS, USUAL_IMAGES = 100_000, 1000
-# Times the call itself, as a Python program that has imported TensorFlow would see it.
-CALL = """
-import importlib, sys, time
-from estimator_base.quiet import tensorflow_logging
-with tensorflow_logging("error"):
-    import model_fns
+package, function, positional, keywords = json.loads(sys.argv[1])
 start = time.perf_counter()
-if sys.argv[1] == "load_predictor":
-    importlib.import_module("export").load_predictor(sys.argv[2])
-else:
-    assert not importlib.import_module(sys.argv[1] + ".__main__").main(sys.argv[2:])
+getattr(importlib.import_module(package), function)(*positional, **keywords)
 print(time.perf_counter() - start)
 """
 
 
-def write_inputs(folder, scale):
-    write_csv(folder / "d.csv", USUAL_ROWS * scale)
-    table = pd.read_csv(folder / "d.csv")
-    table.to_json(folder / "d.jsonl", orient="records", lines=True)
-    table.to_parquet(folder / "d.parquet")
-    np.savez(
-        folder / "d.npz",
-        **{k: v.to_numpy(None if v.dtype.kind in "if" else "U8") for k, v in table.items()},
-    )
-    lists = {float: "float_list", int: "int64_list", str: "bytes_list"}
-    with tf.io.TFRecordWriter(str(folder / "d.tfrecord")) as writer:
-        for row in table.to_dict("records"):
-            features = {
-                k: {lists[type(v)]: {"value": [v.encode() if type(v) is str else v]}}
-                for k, v in row.items()
-            }
-            writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
-    random = np.random.default_rng(0)
-    for index in range(USUAL_IMAGES * scale):
-        (place := folder / f"images/{'ab'[index % 2]}").mkdir(parents=True, exist_ok=True)
-        Image.fromarray(random.integers(256, size=(64, 64, 3), dtype="uint8")).save(
-            place / f"{index}.jpg"
-        )
+class Call(NamedTuple):
+    package: str
+    function: str
+    positional: list[str]
+    keywords: dict[str, object]
+
+    def in_python(self, folder):
+        _, memory, output = command([sys.executable, "-c", IN_PYTHON, json.dumps(self)], folder)
+        return float(output.splitlines()[-1]), memory
+
+    def from_the_shell(self, folder):
+        flags = (f"--{name}={value}" for name, value in self.keywords.items())
+        words = [self.package, VERBS.get(self.function, self.function), *self.positional, *flags]
+        return command([sys.executable, "-m", *words], folder)[:2]
 
 
-def calls(folder, scale):
-    run, units = f"--model_dir={folder}/csv", f"--params=hidden_units=[{100 * scale},1000]"
-    for kind in ("csv", "jsonl", "parquet", "npz", "tfrecord"):
-        flags = [f"--data={folder}/d.{kind}", f"--model_dir={folder}/{kind}", "--train_steps=1"]
-        yield f"run one step on {kind}", ["trainer", "--model=wide_deep", units, *flags]
-    flags = [f"--data={folder}/images", f"--model_dir={folder}/pictures", "--train_steps=1"]
-    yield "run one step on images", ["trainer", "--model=image_classifier", *flags]
-    yield "evaluate", ["trainer", "evaluate", run]
-    yield "export", ["trainer", "export", run]
-    yield (
-        "report",
-        ["trainer", "report", f"{folder}/csv", f"--output={folder}/r.html", "--slice_by=c1"],
-    )
-    yield "load_predictor", ["load_predictor", f"{folder}/csv"]
-    yield (
-        "predict",
-        [
-            "export",
-            "predict",
-            f"{folder}/csv",
-            f"--data={folder}/d.csv",
-            f"--output={folder}/p.csv",
-        ],
-    )
-    yield (
-        "convert",
-        ["export", "convert", f"{folder}/csv/export", f"--output={folder}/converted"],
-    )
+def calls(folder):
+    """Either the rows or the weights grow, never both."""
+    rows, weights = f"{folder}/rows", f"{folder}/weights/export"
+    for kind in ("csv", "jsonl", "parquet", "npz", "tfrecord", "images"):
+        model, data = ("image_classifier", kind) if kind == "images" else ("wide_deep", f"d.{kind}")
+        settings = {"model": model, "data": f"{folder}/{data}", "train_steps": 1}
+        yield f"run one step on {kind}", Call("trainer", "run_experiment", [], settings)
+    yield "evaluate", Call("trainer", "evaluate_run", [], {"model_dir": rows})
+    yield "export", Call("trainer", "export_run", [], {"model_dir": rows})
+    yield "report", Call("trainer", "report", [rows], {"slice_by": "c1"})
+    to_a_file = {"data": f"{folder}/d.csv", "output": "predictions.csv"}
+    yield "predict", Call("export", "predict", [rows], to_a_file)
+    yield "convert", Call("export", "convert", [weights], {"output": "converted"})
+    yield "load_predictor", Call("export", "load_predictor", [weights], {})
+
+
+def prepare(folder, scale):
+    write_each_format(folder, ROWS * scale, IMAGES * scale)
+    usual = {"model": "wide_deep", "data": folder / "d.csv", "train_steps": 1}
+    run_experiment(**usual, model_dir=folder / "rows")
+    layers = {"hidden_units": [UNITS * scale, 1000]}
+    run_experiment(**usual, model_dir=folder / "weights", params=layers, eval_steps=1)
+
+
+def cells_of(call):
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        seconds, memory = call.in_python(one)
+        if call.function == "load_predictor":
+            return f"{seconds:.2f}", "", f"{memory:,.0f}"
+        whole, memory = call.from_the_shell(other)
+        return f"{seconds:.2f}", f"{whole:.1f}", f"{memory:,.0f}"
+
+
+def cells_of_serve(model):
+    start = time.perf_counter()
+    words = ["-m", "export", "serve", model, "--rest_api_port={0}", "--port={1}"]
+    with running(words) as server:
+        return "", f"{time.perf_counter() - start:.1f}", f"{peak_memory(server.pid):,.0f}"
 
 
 def main(options):
-    cells = {}
+    rows = {}
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
-            write_inputs(Path(folder), scale)
-            for name, arguments in calls(folder, scale):
-                seconds, memory, output = command([sys.executable, "-c", CALL, *arguments])
-                inner = json.loads(output.splitlines()[-1])
-                cells.setdefault(name, []).extend(
-                    [f"{inner:.2f}", f"{seconds:.1f}", f"{memory:,.0f}"]
-                )
+            prepare(Path(folder), scale)
+            for name, call in calls(folder):
+                rows.setdefault(name, []).extend(cells_of(call))
+            rows.setdefault("serve, until it listens", []).extend(
+                cells_of_serve(f"{folder}/weights/export")
+            )
     titles = ("in Python, s", "command, s", "peak MiB")
     print_header("call", *titles, *(f"10x: {title}" for title in titles))
-    for name, row in cells.items():
-        print_row(name, *row)
+    for name, cells in rows.items():
+        print_row(name, *cells)

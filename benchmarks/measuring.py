@@ -31,10 +31,21 @@ def timed(work, *args):
         return time.perf_counter() - start, result
 
 
+def peak_memory(pid):
+    """In MiB, so far. The peak that a parent is told of at the end starts from the parent's own."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def shell_environment():
+    """Without what importing the project has set in this process."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    return env | {"PYTHONPATH": str(ROOT)}
+
+
 def command(arguments, cwd=ROOT, **environment):
     """Returns a process's seconds, peak MiB and output. It starts as from a user's shell."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
-    env |= {"PYTHONPATH": str(ROOT), **environment}
+    env = shell_environment() | environment
     start, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(
@@ -42,9 +53,7 @@ def command(arguments, cwd=ROOT, **environment):
         )
         ended = os.pidfd_open(process.pid)
         while not select.select([ended], [], [], 0.1)[0]:
-            # The peak that a parent is told of at the end starts from the parent's own.
-            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            peak = int(found[1]) / 1024 if found else peak
+            peak = peak_memory(process.pid) or peak
         os.close(ended)
         seconds = time.perf_counter() - start
         output.seek(0)

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from benchmarks.inputs import write_csv
 from benchmarks.measuring import interleaved, print_header, print_row, ratio, spread, timed
-from benchmarks.scale import write_csv
 from export import load_predictor, predict
 from export.manifest import spec_of
 from model_fns.registry import MODELS

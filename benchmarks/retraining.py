@@ -5,8 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.inputs import write_csv
 from benchmarks.measuring import command, interleaved, print_header, print_row, spread
-from benchmarks.scale import write_csv
 
 JOBS = {
     "1 call, 1 file": (1, 1),

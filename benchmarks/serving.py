@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import grpc
 import numpy as np
@@ -18,11 +19,24 @@ import pandas as pd
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2
 
-from benchmarks.measuring import interleaved, print_header, print_row, ratio, spread
-from benchmarks.scale import write_csv
+from benchmarks.inputs import write_csv
+from benchmarks.measuring import (
+    interleaved,
+    print_header,
+    print_row,
+    ratio,
+    shell_environment,
+    spread,
+)
 from trainer import run_experiment
 
 SECONDS, CLIENTS = 1.0, 8
+
+
+class Server(NamedTuple):
+    pid: int
+    # REST and gRPC.
+    ports: tuple[int, int]
 
 
 @contextlib.contextmanager
@@ -33,13 +47,13 @@ def running(command):
     ):
         ports = one.getsockname()[1], two.getsockname()[1]
     words = [sys.executable, *(word.format(*ports) for word in command)]
-    with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(words, stderr=subprocess.DEVNULL, env=shell_environment()) as process:
         try:
             for port in ports:
                 while socket.socket().connect_ex(("127.0.0.1", port)):
                     assert process.poll() is None
                     time.sleep(0.1)
-            yield ports
+            yield Server(process.pid, ports)
         finally:
             process.kill()
 
@@ -97,14 +111,16 @@ def main(options):
         model = run_experiment(
             model="wide_deep", data=data, model_dir=f"{folder}/run", train_steps=10
         ).saved_model
-        table = pd.read_csv(data, nrows=1000).drop(columns="label")
+        table = pd.read_csv(data, nrows=10_000).drop(columns="label")
         commands = {
             "by hand": ["-m", "benchmarks.peers.server", model, "{0}", "{1}"],
             "ours": ["-m", "export", "serve", model, "--rest_api_port={0}", "--port={1}"],
         }
-        servers = {name: stack.enter_context(running(each)) for name, each in commands.items()}
+        servers = {
+            name: stack.enter_context(running(each)).ports for name, each in commands.items()
+        }
         for api, client in {"REST": rest_client, "gRPC": grpc_client}.items():
-            for rows in (table[:1], table):
+            for rows in (table[:1], table[:1000], table):
                 contenders = {
                     n: lambda p=p, c=client, r=rows: measure(c, p, r) for n, p in servers.items()
                 }

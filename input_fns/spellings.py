@@ -1,6 +1,7 @@
-"""How a category is spelled once a program has taken it for a number or a truth value."""
+"""How a category is spelled after another program has read it, perhaps as a number."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -13,18 +14,19 @@ def as_category(value: bool | int | float) -> str:
 
 def aliases(vocabulary: Sequence[str]) -> dict[str, int]:
     """Returns the place of `01234` for `1234`, and so on, wherever that leaves no doubt."""
-    plain = list(map(_plain, vocabulary))
-    counts = Counter(plain)
+    others = list(map(_respelled, vocabulary))
+    counts = Counter(others)
     return {
         spelling: place
-        for place, spelling in enumerate(plain)
+        for place, spelling in enumerate(others)
         if counts[spelling] == 1 and spelling != vocabulary[place]
     }
 
 
-def _plain(text: str) -> str:
+def _respelled(text: str) -> str:
+    """The readers compose accents, and some clients send them apart."""
     if re.fullmatch(r"[-+]?[0-9]{1,18}", text):
         return as_category(int(text))
     if re.fullmatch(r"[-+]?[0-9]{0,15}\.[0-9]+", text):
         return as_category(float(text))
-    return text.lower() if text.lower() in ("true", "false") else text
+    return text.lower() if text.lower() in ("true", "false") else unicodedata.normalize("NFD", text)

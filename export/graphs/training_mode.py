@@ -13,19 +13,20 @@ _STORING = {"Assign", "AssignSub", "AssignVariableOp", "AssignSubVariableOp"}
 _BATCH_NORM_NAME = r"(?i)batch_?norm[^/]*/(moments/mean|FusedBatchNorm)[^/]*$"
 
 
-def is_random(graph_def: Any, ops: Collection[str]) -> bool:
+def is_random(graph_def: Any, ops: Collection[str], *, may_be_off: bool = False) -> bool:
     types = op_types(graph_def, ops)
-    return any("Random" in each for each in types) and not types & _SWITCHES
+    return any("Random" in each for each in types) and (may_be_off or not types & _SWITCHES)
 
 
-def batch_statistics(graph_def: Any, ops: Collection[str]) -> list[str]:
+def batch_statistics(
+    graph_def: Any, ops: Collection[str], *, may_be_off: bool = False
+) -> list[str]:
     """Returns those of the ops, or in their functions, that normalise by the batch's own mean."""
-    is_switched = bool(op_types(graph_def, ops) & {"Switch", "If", "StatelessIf"})
-    found = [
-        name for name in _batch_means(graph_def.node, trust_names=not is_switched) if name in ops
-    ]
+    has_branches = op_types(graph_def, ops) & {"Switch", "If", "StatelessIf"}
+    trust_names = may_be_off or not has_branches
+    found = [name for name in _batch_means(graph_def.node, trust_names=trust_names) if name in ops]
     callers = (node for node in graph_def.node if node.name in ops)
-    for function in () if is_switched else called_functions(graph_def, callers):
+    for function in called_functions(graph_def, callers) if trust_names else ():
         found += _batch_means(function.node_def, trust_names=True)
     return found
 

@@ -1,7 +1,10 @@
 """Holds a converted model against its source."""
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from estimator_base.errors import ExportError, listing
 from export.comparing import difference
@@ -33,24 +36,48 @@ def verify_converted(
         for name, signature in signatures.items():
             inputs, expected = _first_accepted(old, name, make_inputs(signature))
             got = new(inputs, name)
-            for key, tensor in signature.outputs.items():
-                if key in random_outputs:
-                    continue
-                ops = ancestors(nodes, [tensor.name], signature.fed)
+            call_both = functools.partial(_call_both, old, new, name)
+            for key in (key for key in signature.outputs if key not in random_outputs):
+                ops = ancestors(nodes, [signature.outputs[key].name], signature.fed)
                 # A comparison alone would pass seeded dropout, which is the same in both.
-                if is_random(graph_def, ops) or difference(got[key], expected[key]):
-                    raise ExportError(
-                        f"Not published: the output {key} is random or differs from the source's. "
-                        "A training graph with dropout must be exported from its code. If it is "
-                        f"meant to be random, use --random_outputs={key}."
-                    )
+                if difference(got[key], expected[key]) or is_random(graph_def, ops):
+                    raise _random(key)
                 if statistics := batch_statistics(graph_def, ops):
-                    raise ExportError(
-                        f"Not published: the output {key} goes through batch normalisation in "
-                        f"training mode ({listing(statistics, 3)}), so a row's answer depends on "
-                        "the rows sent with it. Export the model from its code. If that is meant, "
-                        f"use --random_outputs={key}."
-                    )
+                    raise _batch_dependent(key, statistics)
+                # Behind a switch, only a trial tells whether its default turns these off.
+                if is_random(graph_def, ops, may_be_off=True) and difference(
+                    call_both(inputs)[key], got[key]
+                ):
+                    raise _random(key)
+                if statistics := batch_statistics(graph_def, ops, may_be_off=True):
+                    alike = call_both({k: _first_row_throughout(v) for k, v in inputs.items()})
+                    if np.ndim(got[key]) and difference(alike[key][0], got[key][0]):
+                        raise _batch_dependent(key, statistics)
+
+
+def _call_both(old: Predictor, new: Predictor, name: str, inputs: Mapping[str, Any]) -> Any:
+    old(inputs, name)
+    return new(inputs, name)
+
+
+def _first_row_throughout(values: Any) -> Any:
+    return np.repeat(values[:1], len(values), axis=0) if np.ndim(values) else values
+
+
+def _random(key: str) -> ExportError:
+    return ExportError(
+        f"Not published: the output {key} is random or differs from the source's. A training graph "
+        "with dropout must be exported from its code. If it is meant to be random, use "
+        f"--random_outputs={key}."
+    )
+
+
+def _batch_dependent(key: str, statistics: list[str]) -> ExportError:
+    return ExportError(
+        f"Not published: the output {key} goes through batch normalisation in training mode "
+        f"({listing(statistics, 3)}), so a row's answer depends on the rows sent with it. Export "
+        f"the model from its code. If that is meant, use --random_outputs={key}."
+    )
 
 
 def _first_accepted(

@@ -15,7 +15,8 @@ from input_fns.readers.lines import open_lines
 from input_fns.readers.rows import Reading, Rows, check_column_count
 
 _LINES_A_CHUNK = 16_384
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+# Makes each digit a zero, and whatever may stand before a whole number a space.
+_OUTLINE = bytes.maketrans(b"123456789:,[-\t", b"000000000     ")
 
 
 def read_json_lines(path: Path, reading: Reading) -> Iterator[Rows]:
@@ -39,9 +40,9 @@ def read_json_lines(path: Path, reading: Reading) -> Iterator[Rows]:
 
 
 def _plain_records(lines: Collection[str]) -> list[dict[str, Any]] | None:
-    """orjson is several times as fast, but has no NaN, and rounds a number of twenty digits."""
+    """orjson is several times as fast, but has no NaN, and rounds what 64 bits cannot hold."""
     text = "".join(lines).encode()
-    if b"0" * 19 in text.translate(_DIGITS_AS_ZEROS):
+    if b" " + b"0" * 19 in text.translate(_OUTLINE):
         return None
     with contextlib.suppress(orjson.JSONDecodeError, RecursionError):
         records = list(map(orjson.loads, lines))

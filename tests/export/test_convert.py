@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 from pathlib import Path
@@ -122,6 +123,22 @@ def test_normalisation_that_takes_each_row_alone_is_published(shape):
     predictor = converted(normalised(layers, shape), fetches="y=y:0")
     x = np.random.default_rng(0).random([4, *shape])
     np.testing.assert_allclose(predictor({"x": x[:1]})["y"], predictor({"x": x})["y"][:1], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (v1.layers.batch_normalization, "batch normalisation in training"),
+        (functools.partial(v1.layers.dropout, seed=1), "random"),
+    ],
+)
+def test_a_switch_for_training_must_be_off_by_default(layer, message):
+    def source(is_on):
+        return normalised(lambda x: layer(x, training=v1.placeholder_with_default(is_on, [])), [9])
+
+    with pytest.raises(ExportError, match=message):
+        convert(source(True), output="out", fetches="y=y:0")
+    assert convert(source(False), output="out", fetches="y=y:0").saved_model
 
 
 def test_batch_normalisation_in_training_mode_is_found_within_a_function():

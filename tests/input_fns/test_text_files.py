@@ -1,5 +1,6 @@
 import csv
 import gzip
+import json
 import unicodedata
 from pathlib import Path
 
@@ -261,10 +262,9 @@ def test_a_quoted_value_may_span_two_chunks(monkeypatch):
 @pytest.mark.parametrize("odd", ["1", "NaN"], ids=["plain", "with a NaN"])
 @pytest.mark.parametrize("first", [10**18, 10**25], ids=["64 bits", "more"])
 def test_long_numbers_in_json_lines_keep_their_digits(first, odd):
-    lines = [
-        f'{{"code": {first + n % 3}, "a": {{"b": {odd if n == 5 else n + 0.5}}}, "label": {n % 2}}}\n'
-        for n in range(99)
-    ]
+    rows = [{"code": first + n % 3, "a": {"b": n + 0.5}, "label": n % 2} for n in range(99)]
+    rows[5]["a"]["b"] = float(odd)
+    lines = [json.dumps(row) + "\n" for row in rows]
     spec = read(saved("".join(lines), "a.jsonl"), feature_spec={"code": "category"})[0].spec
     assert spec.features["code"].vocabulary == tuple(str(first + n) for n in range(3))
     assert spec.features["a.b"].kind == "number"

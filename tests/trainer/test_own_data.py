@@ -1,6 +1,7 @@
 """From a user's data to a served model."""
 
 import json
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +114,13 @@ def test_codes_that_lost_their_leading_zeros_are_still_known(codes):
         result.predict(each)["logits"] for each in (frame, pd.read_csv("zips.csv"))
     )
     np.testing.assert_array_equal(as_numbers, as_text)
+
+
+def test_a_category_is_known_however_its_accents_are_stored():
+    result = run(train_steps=20)
+    cities = ["Zürich", unicodedata.normalize("NFD", "Zürich"), "Bern"]
+    composed, apart, unknown = (result.predict(ROW | {"city": [c]})["logits"] for c in cities)
+    assert composed.tolist() == apart.tolist() != unknown.tolist()
 
 
 def test_a_rare_class_that_training_never_saw_counts_as_missed():
