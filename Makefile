@@ -7,8 +7,11 @@ BIN := $(VENV)/bin
 run: $(VENV)/.runtime
 	$(BIN)/python -m trainer --model=mnist_softmax
 
+# The workers fill the cores, so an op gains nothing from more threads. Hundreds of processes
+# import the packages, which would otherwise each compile them.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 3 --dist=worksteal
+	$(BIN)/python -m compileall -q estimator_base input_fns model_fns export trainer
+	TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m pytest -n 3 --dist=worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

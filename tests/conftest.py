@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ with tensorflow_logging("error"):
     from input_fns.registry import INPUTS
     from model_fns.registry import MODELS
 
+gc.freeze()  # Or each full collection would walk all of TensorFlow.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

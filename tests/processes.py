@@ -2,6 +2,7 @@
 
 import atexit
 import dataclasses
+import gc
 import itertools
 import multiprocessing
 import os
@@ -77,6 +78,7 @@ class Trainer:
 
 
 def _main(arguments, log, fault, prepare):
+    gc.freeze()
     if prepare:
         prepare()
     os.environ["TMPDIR"], tempfile.tempdir = os.path.abspath("tmp"), None

@@ -134,7 +134,8 @@ def test_normalisation_that_takes_each_row_alone_is_published(shape):
 )
 def test_a_switch_for_training_must_be_off_by_default(layer, message):
     def source(is_on):
-        return normalised(lambda x: layer(x, training=v1.placeholder_with_default(is_on, [])), [9])
+        switch = functools.partial(v1.placeholder_with_default, is_on, [])
+        return normalised(lambda x: layer(x + tf.Variable(1.0), training=switch()), [9])
 
     with pytest.raises(ExportError, match=message):
         convert(source(True), output="out", fetches="y=y:0")
