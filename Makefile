@@ -1,17 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Hundreds of processes import the packages, and would each compile them. The workers fill the
+# cores, so an op gains nothing from more threads.
+PYTEST = $(BIN)/python -m compileall -q estimator_base input_fns model_fns export trainer && \
+	TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m pytest -n 3 --dist=worksteal
 
-.PHONY: run test lint test-install test-tf215 benchmark
+.PHONY: run test test-long lint test-install test-tf215 benchmark
 
 run: $(VENV)/.runtime
 	$(BIN)/python -m trainer --model=mnist_softmax
 
-# The workers fill the cores, so an op gains nothing from more threads. Hundreds of processes
-# import the packages, which would otherwise each compile them.
 test: $(VENV)/.dev
-	$(BIN)/python -m compileall -q estimator_base input_fns model_fns export trainer
-	TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m pytest -n 3 --dist=worksteal
+	$(PYTEST) -m "not long"
+
+test-long: $(VENV)/.dev
+	$(PYTEST) -m long
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

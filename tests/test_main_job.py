@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.support import ROOT, python
 from trainer import run_experiment
 
@@ -41,6 +43,7 @@ def test_plain_tensorflow_scores_the_default_export_on_the_real_test_set(real_da
     assert loaders_agree
 
 
+@pytest.mark.long
 def test_the_cnn_learns_fashion_mnist(fashion_mnist):
     assert run_experiment(model="mnist_cnn", data=fashion_mnist).metrics["accuracy"] >= 0.90
 

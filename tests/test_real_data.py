@@ -78,6 +78,7 @@ def test_flower_photos_give_a_model_for_raw_rows_and_jpeg_bytes(real_data):
         assert np.mean(served["classes"][:, 0] == [f.parent.name.encode() for f in files]) > 0.7
 
 
+@pytest.mark.long
 def test_fashion_mnist_as_png_folders(fashion_mnist):
     for part in ("train", "t10k"):
         images = read_idx(fashion_mnist / f"{part}-images-idx3-ubyte.gz", 3)
@@ -88,6 +89,7 @@ def test_fashion_mnist_as_png_folders(fashion_mnist):
     assert result.metrics["accuracy"] >= 0.85
 
 
+@pytest.mark.long
 def test_spelling_to_phonemes(real_data):
     data = real_data / "text_pairs/cmudict_sample.dict"
     result = run_experiment(model="seq2seq", data=data, columns="word,phonemes", label="phonemes")

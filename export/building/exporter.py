@@ -12,6 +12,7 @@ from export.building.serving_graph import ServingGraph
 from export.building.verification import Reference, verify
 from export.finishing import finish_files
 from export.graphs.saved_model_file import SERVE, read_saved_model, write_saved_model
+from export.graphs.sessions import new_session_config
 from export.made_up import made_up_rows
 from export.predictor import load_predictor
 from export.serving_rules.warm_up import write_warm_up
@@ -46,7 +47,10 @@ def stage_version(
 ) -> Path:
     """Returns a verified SavedModel within `staging`."""
     serving = ServingGraph(estimator, spec)
-    exporter = tf.estimator.Estimator(serving.model_fn, config=estimator.config)
+    session = new_session_config()
+    session.graph_options.rewrite_options.disable_meta_optimizer = True  # It only copies weights.
+    config = estimator.config.replace(session_config=session)
+    exporter = tf.estimator.Estimator(serving.model_fn, config=config)
     written = exporter.export_saved_model(
         str(staging), serving.receiver_fn, checkpoint_path=checkpoint
     )

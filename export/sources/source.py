@@ -16,6 +16,7 @@ from export.graphs.nodes import VARIABLE_OPS, tensor_name
 from export.graphs.portability import clear_devices
 from export.graphs.private import MetaGraphDef
 from export.graphs.saved_model_file import assets_of, read_saved_model, set_up_ops, tagged_graph
+from export.graphs.sessions import new_session_config
 from export.graphs.signatures import Signature, Tensor, signatures_of
 
 
@@ -87,9 +88,7 @@ class Source:
     def open_session(self, set_up: Sequence[str] | None = None) -> tf.compat.v1.Session:
         """Restores the weights, and runs the set-up ops or only the given ones."""
         # Running on the caller's thread saves more than a small model's ops take.
-        config = tf.compat.v1.ConfigProto(
-            inter_op_parallelism_threads=-1, allow_soft_placement=True
-        )
+        config = new_session_config(inter_op_parallelism_threads=-1)
         session = tf.compat.v1.Session(graph=self.imported, config=config)
         paths = {name: str(path) for name, path in self.assets.items()}
         saver = self.graph.saver_def

@@ -149,6 +149,7 @@ print((max(sizes) - sizes[4]) >> 20, psutil.Process().num_fds())
 """
 
 
+@pytest.mark.long
 def test_forty_calls_do_not_grow_the_process():
     grown, files = map(int, python("-c", MANY_CALLS, 40).stdout.split())
     print(grown, "MiB")

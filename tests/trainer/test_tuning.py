@@ -126,6 +126,7 @@ def test_a_mistake_is_refused_before_any_trial(settings, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.long
 def test_twenty_trials_match_or_beat_the_defaults_on_rows_that_they_never_saw(real_data):
     homes = pd.read_csv(real_data / "california_housing/housing.csv").sample(frac=1, random_state=0)
     settings = {"model": "wide_deep", "data": homes[5000:], "label": "median_house_value"}

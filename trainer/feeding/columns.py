@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from export.graphs.sessions import new_session_config
 from input_fns import Arrays, Spec
 from model_fns.preprocessing.encoding import encode, offer_encoded
 
@@ -32,7 +33,7 @@ class Encoder:
         with tf.Graph().as_default() as graph:
             self._raw = spec.placeholders()
             encoded = encode(self._raw, spec)
-            self._session = tf.compat.v1.Session(graph=graph)
+            self._session = tf.compat.v1.Session(graph=graph, config=new_session_config())
             self._session.run(tf.compat.v1.tables_initializer())
         self.outputs = {Key("encoded", name): tensor for name, tensor in encoded.items()}
 

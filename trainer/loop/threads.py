@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from export.graphs.sessions import new_session_config
+
 # Below this many multiplications a step, handing work to another core costs more than it saves.
 _TINY = 15_000_000
 _HEAVY_OPS = ("Conv", "BatchMatMul", "Einsum", "While", "Enter", "PartitionedCall", "RNN")
@@ -11,7 +13,7 @@ def session_config(
     graph: tf.Graph, batch_size: int, threads: int | None
 ) -> tf.compat.v1.ConfigProto:
     """Returns the config for sessions of the model whose forward pass is in `graph`."""
-    config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+    config = new_session_config()
     if threads:
         config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = threads
     elif _is_tiny(graph, batch_size) and not tf.config.list_physical_devices("GPU"):

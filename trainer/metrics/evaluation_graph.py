@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from export.graphs.nodes import op_types
 from export.graphs.private import MetaGraphDef
+from export.graphs.sessions import new_session_config
 from input_fns import Spec
 from trainer.metrics.rows import Batch
 
@@ -86,7 +87,7 @@ class EvaluationGraph:
                 session.run(self._names(_UPDATE + metric), feeds)
             return float(np.mean(session.run(self._names(_VALUE + metric))))
 
-        with _v1.Session(graph=graph) as session:
+        with _v1.Session(graph=graph, config=new_session_config()) as session:
             session.run(saver.restore_op_name, {saver.filename_tensor_name: weights})
             session.run(self._names(_SET_UP))
             yield measure

@@ -80,6 +80,7 @@ def expected_decision(day, entry, window):
 
 
 @pytest.mark.parametrize("window", [[], ["--window=1"]], ids=["all files", "window of one"])
+@pytest.mark.long
 def test_thirty_days(real_data, window):
     adult = pd.read_csv(real_data / "adult/adult.data", names=COLUMNS, skipinitialspace=True)
     decisions, notes = {}, {}
