@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from input_fns.features import Spec
+
 
 @dataclasses.dataclass(frozen=True)
 class Lineage:
@@ -11,8 +13,8 @@ class Lineage:
     split_by: Sequence[str] = ()
     # Class names that keep their ids, even where the new rows have none of a class.
     classes: Sequence[str] = ()
-    # The earlier model's `Spec.unhashed`. None if there is no earlier model.
-    unhashed: Sequence[str] | None = None
+    # The earlier model's, whose ways of hashing rows and codes still hold.
+    spec: Spec | None = None
 
     @classmethod
     def among(cls, params: Mapping[str, Any]) -> Self:

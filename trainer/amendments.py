@@ -11,6 +11,7 @@ from estimator_base.errors import ConfigError
 from export.graphs.nodes import live_ancestors
 
 _STATISTIC = r"moving_(mean|variance)(_\d+)?(/replica_\d+)?$"
+_OF_A_PASS = r"Mean$|FusedBatchNorm|Placeholder$"
 _SUBTRACTIONS = ("AssignSub", "AssignSubVariableOp")
 
 
@@ -72,7 +73,13 @@ def forgotten_updates(spec: tf.estimator.EstimatorSpec) -> list[tf.Operation]:
     if not updates:
         return []
     run = live_ancestors([getattr(spec.train_op, "op", spec.train_op)])
-    return [op for ops in updates.values() if run.isdisjoint(ops) for op in ops]
+    forgotten = (op for ops in updates.values() if run.isdisjoint(ops) for op in ops)
+    # A layer that training never passes through may need inputs that only serving has.
+    return [
+        op
+        for op in forgotten
+        if not any(re.match(_OF_A_PASS, each.type) for each in live_ancestors([op]) - run)
+    ]
 
 
 def _replica_of(name: str) -> str:

@@ -212,6 +212,4 @@ class Experiment:
 
 def _inheriting(lineage: Lineage, source: Source | None) -> Lineage:
     """A warm start holds out the rows that its source did."""
-    if source and source.spec and lineage.unhashed is None:
-        return dataclasses.replace(lineage, unhashed=source.spec.unhashed)
-    return lineage
+    return dataclasses.replace(lineage, spec=lineage.spec or (source.spec if source else None))

@@ -16,7 +16,7 @@ Hashes = NDArray[np.uint64]
 HELD_OUT_ONE_IN = 5
 # Copies of a row stay together, so that none is evaluated after being trained on. But data with
 # few distinct rows must be split too, so each run of this many copies goes its own way.
-_COPIES_KEPT_TOGETHER = 8
+COPIES_KEPT_TOGETHER = 8
 
 
 def column_hashes(cells: Cells, numbers: NDArray[np.float64], is_word: NDArray[np.bool_]) -> Hashes:
@@ -48,14 +48,14 @@ def row_hashes(columns: Mapping[str, Hashes], rows: int) -> Hashes:
     return total
 
 
-def is_held_out(hashes: Hashes, *, are_keys: bool) -> NDArray[np.bool_]:
-    """Marks the rows to evaluate on. Rows with one key always stay together."""
-    if not are_keys:
+def is_held_out(hashes: Hashes, *, spread_copies: bool) -> NDArray[np.bool_]:
+    """Marks the rows to evaluate on."""
+    if spread_copies:
         order = np.argsort(hashes, kind="stable")
         earlier_copies = np.empty(len(hashes), np.uint64)
         in_order = hashes[order]
         earlier_copies[order] = np.arange(len(hashes)) - np.searchsorted(in_order, in_order)
-        hashes = hashes + earlier_copies // _COPIES_KEPT_TOGETHER
+        hashes = hashes + earlier_copies // COPIES_KEPT_TOGETHER
     return _mix(hashes) % HELD_OUT_ONE_IN == 1
 
 

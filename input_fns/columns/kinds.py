@@ -8,7 +8,7 @@ from input_fns.columns.profile import FEW_WORDS, Profile
 
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_ROWS_TO_TELL_AN_ID = 20
-SHARE_DISTINCT_IN_AN_ID = 0.9
+_SHARE_DISTINCT_IN_AN_ID = 0.9
 _ID_NAME = r"(?i:(.*[\W_])?(id|uuid|index|key)|unnamed: \d+|column_1)|.*[a-z](Id|ID)"
 
 
@@ -57,7 +57,7 @@ def label_kind(profile: Profile) -> str:
 def is_id(profile: Profile, kind: str) -> bool:
     """Whether nearly each row has its own value, from which nothing can be learned."""
     rows = profile.rows_with_value
-    if rows < _FEWEST_ROWS_TO_TELL_AN_ID or profile.distinct < SHARE_DISTINCT_IN_AN_ID * rows:
+    if rows < _FEWEST_ROWS_TO_TELL_AN_ID or profile.distinct < _SHARE_DISTINCT_IN_AN_ID * rows:
         return False
     if max(profile.lengths, default=1) > 1:
         return False

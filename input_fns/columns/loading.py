@@ -69,6 +69,15 @@ def _with_classes(spec: Spec, earlier: Sequence[str]) -> Spec:
     return dataclasses.replace(spec, label=label)
 
 
+def _hashing_codes_like(earlier: Spec | None, spec: Spec) -> Spec:
+    """Otherwise a code would fall in another bucket than the one that was trained for it."""
+    features = dict(spec.features)
+    for name, before in earlier.of_kind("category").items() if earlier else ():
+        if before.hash_buckets and name in spec.of_kind("category") and features[name].hash_buckets:
+            features[name] = dataclasses.replace(features[name], is_code=before.is_code)
+    return dataclasses.replace(spec, features=features)
+
+
 def _too_few_rows() -> DataError:
     return DataError(
         "There are too few distinct rows to hold some out. Add rows, or give --eval_data."
@@ -78,7 +87,8 @@ def _too_few_rows() -> DataError:
 def _inferred(found: Scan, params: Mapping[str, Any], notes: list[str]) -> Chunks:
     roles = found.roles
     draft = draft_spec(found.profiles, roles, params["label_kind"], notes)
-    draft = _with_classes(draft, Lineage.among(params).classes)
+    lineage = Lineage.among(params)
+    draft = _hashing_codes_like(lineage.spec, _with_classes(draft, lineage.classes))
     assert draft.label is not None
     columns = {**draft.features, roles.label: draft.label}
     measures: dict[str, Numbers | Tokens] = {}

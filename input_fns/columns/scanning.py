@@ -95,7 +95,9 @@ def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> Non
         cells = {n: hashes[n] if n in hashes else Parsed(as_read[n]).hashes for n in telling}
         # Copies are counted within each chunk as it was read, so that joining moves no row.
         pieces = rows.by_piece(row_hashes(cells, len(rows)))
-        held_out = np.concatenate([is_held_out(p, are_keys=roles.key in telling) for p in pieces])
+        # A row that has a key or an ID can be found again, and must be on the same side then.
+        spread = roles.key not in telling and not found.unhashed
+        held_out = np.concatenate([is_held_out(piece, spread_copies=spread) for piece in pieces])
     contents = row_hashes(hashes, len(rows))
     found.kept.add(rows, ~held_out, contents)
     found.held_out.add(rows, held_out, contents)

@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 
 from estimator_base.errors import DataError
-from input_fns.columns.kinds import SHARE_DISTINCT_IN_AN_ID, feature_kind, is_id
+from input_fns.columns.hashing import COPIES_KEPT_TOGETHER, Hashes, row_hashes
+from input_fns.columns.kinds import feature_kind, is_id
 from input_fns.columns.profile import Parsed, Profile
 from input_fns.columns.roles import Roles
 from input_fns.lineage import Lineage
 from input_fns.readers.rows import Rows
 
 _ROW_NUMBER = r"(?i)id|uuid|index|row|row_?id|unnamed: \d+|column_1"
+# Stricter than what leaves a column out of the spec, so that more rows seldom change the verdict.
+_SHARE_DISTINCT_IN_AN_ID = 0.99
+_FEWEST_DISTINCT_ROWS = 50
+_SHARE_OF_MUCH_COPIED_ROWS = 0.05
 
 
 def hashed_columns(
@@ -31,17 +36,16 @@ def unhashed_columns(first: Rows, roles: Roles, params: Mapping[str, Any]) -> tu
 
     Where there are earlier weights their choice stands, or trained rows would be evaluated on.
     """
-    lineage, telling = Lineage.among(params), _telling(first.columns, roles)
-    if inherited := _among(first.columns, lineage.split_by):
-        return tuple(sorted(telling - inherited))
-    if (earlier := params["spec"].unhashed if params["spec"] else lineage.unhashed) is not None:
-        return tuple(earlier)
+    lineage = Lineage.among(params)
+    if earlier := params["spec"] or lineage.spec:
+        return tuple(earlier.unhashed)
     if "text" in (params["label_kind"], roles.declared_kind(roles.label)):
         return ()  # For such a model, text that never recurs is the data.
-    parsed = {name: Parsed(first.columns[name]) for name in telling}
-    ids = {n for n in telling - roles.declared.keys() if _is_id(n, parsed[n], first)}
-    has_others = any(parsed[name].hashes.any() for name in telling - ids)
-    return tuple(sorted(ids)) if has_others else ()
+    parsed = {name: Parsed(first.columns[name]) for name in _telling(first.columns, roles)}
+    undecided = parsed.keys() - roles.declared.keys() - _among(parsed, lineage.split_by)
+    ids = {name for name in undecided if _is_id(name, parsed[name], first)}
+    others = {name: column.hashes for name, column in parsed.items() if name not in ids}
+    return tuple(sorted(ids)) if ids and _can_be_split(row_hashes(others, len(first))) else ()
 
 
 def _telling(columns: Collection[str], roles: Roles) -> set[str]:
@@ -58,9 +62,16 @@ def _among(names: Collection[str], wanted: Collection[str]) -> set[str]:
     return {name for name in names if name.casefold() in folded}
 
 
+def _can_be_split(hashes: Hashes) -> bool:
+    """Where rows are alike by chance, as with a few categories, it takes the ID to part them."""
+    _, copies = np.unique(hashes, return_counts=True)
+    much_copied = copies[copies > COPIES_KEPT_TOGETHER].sum() / len(hashes)
+    return len(copies) >= _FEWEST_DISTINCT_ROWS and much_copied <= _SHARE_OF_MUCH_COPIED_ROWS
+
+
 def _is_id(name: str, column: Parsed, rows: Rows) -> bool:
     hashes = column.hashes[column.hashes != 0]
-    if column.cells.is_bytes or len(np.unique(hashes)) < SHARE_DISTINCT_IN_AN_ID * len(hashes):
+    if column.cells.is_bytes or len(np.unique(hashes)) < _SHARE_DISTINCT_IN_AN_ID * len(hashes):
         return False
     profile = Profile(name)
     profile.add(rows, column, np.ones(len(rows), bool))

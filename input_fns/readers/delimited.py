@@ -20,14 +20,15 @@ from input_fns.readers.rows import Reading, Rows, rows_a_chunk
 
 # A list of fields for each record, and the line that each starts on.
 _Records = tuple[pa.Array, NDArray[np.int64]]
+_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}(,\d+)?$"
 
 
 def read_delimited(path: Path, reading: Reading) -> Iterator[Rows]:
     csv.field_size_limit(max(csv.field_size_limit(), LARGEST_BLOCK + LONGEST_LINE))
     dialect = find_dialect(path, reading)
-    if dialect.decimal_mark == ",":
+    if dialect.has_decimal_commas:
         reading.notes.append(f"{path.name}: read numbers such as 1,5 as having a decimal comma.")
-    rows = None
+    rows, has_points = None, dialect.separator != ";"
     with open_lines(path) as lines:
         for _ in range(dialect.lines_before_data):
             lines.take(1)
@@ -36,7 +37,9 @@ def read_delimited(path: Path, reading: Reading) -> Iterator[Rows]:
             split = _split_quoted if is_quoted else _split_plain
             records, numbers = _without_blanks(*split(block, lines, dialect))
             if len(numbers):
-                yield (rows := _rows(records, numbers, path, dialect))
+                rows = _rows(records, numbers, path, dialect)
+                has_points = has_points or (not dialect.has_decimal_commas and _shows_points(rows))
+                yield rows if has_points else _with_points(rows, dialect.has_decimal_commas)
     if rows:
         _refuse_totals(rows)
 
@@ -86,21 +89,32 @@ def _rows(records: pa.Array, numbers: NDArray[np.int64], path: Path, dialect: Di
         name: Cells.of(pc.list_element(records, index), name)
         for index, name in enumerate(dialect.names)
     }
-    rows = Rows(columns, str(path), "line", numbers)
-    if dialect.decimal_mark == ".":
-        return rows
-    columns = {name: _with_points(rows, name, dialect.decimal_mark) for name in columns}
+    return Rows(columns, str(path), "line", numbers)
+
+
+def _shows_points(rows: Rows) -> bool:
+    """Whether some number has a point that can only be a decimal one."""
+    return any(
+        (
+            cells.matching(r"^[-+]?\d*\.\d+(?i:e[-+]?\d+)?$") & ~cells.matching(_MAYBE_THOUSANDS)
+        ).any()
+        for cells in rows.columns.values()
+    )
+
+
+def _with_points(rows: Rows, has_decimal_commas: bool) -> Rows:
+    """Rewrites decimal commas. Where there are or may be any, a point is in doubt."""
+    columns = {name: _column_with_points(rows, name, has_decimal_commas) for name in rows.columns}
     return dataclasses.replace(rows, columns=columns)
 
 
-def _with_points(rows: Rows, name: str, decimal_mark: str | None) -> Cells:
-    """Rewrites a column's decimal commas. Where there are or may be any, a point is in doubt."""
+def _column_with_points(rows: Rows, name: str, has_decimal_commas: bool) -> Cells:
     rewritten = cells = rows.columns[name]
-    if decimal_mark:
+    if has_decimal_commas:
         number = r"^([-+]?\d+),(\d+(?i:e[-+]?\d+)?)$"
         texts = pc.replace_substring_regex(cells.values, number, r"\1.\2")
         rewritten = dataclasses.replace(cells, values=texts)
-    in_doubt = cells.matching(r"^[-+]?[1-9]\d{0,2}\.\d{3}(,\d+)?$")
+    in_doubt = cells.matching(_MAYBE_THOUSANDS)
     if not in_doubt.any():
         return rewritten
     is_word = rewritten.is_word(rewritten.value_numbers()) & ~in_doubt
@@ -109,7 +123,7 @@ def _with_points(rows: Rows, name: str, decimal_mark: str | None) -> Cells:
     row, value = cells.first(cells.spread(in_doubt))
     doubt = (
         "in a file with decimal commas. Save numbers without thousands marks, as in 1100 or 1,1"
-        if decimal_mark
+        if has_decimal_commas
         else "which between semicolons may mark thousands. Save numbers without such marks or, if "
         "it is a decimal point, put commas between the columns"
     )

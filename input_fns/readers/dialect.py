@@ -25,8 +25,7 @@ class Dialect:
     lines_before_data: int
     # False where a double quote is a character like any other.
     has_quoting: bool
-    # "," or ".", or None where semicolons and the first numbers leave it open.
-    decimal_mark: str | None
+    has_decimal_commas: bool
 
 
 def split_records(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
@@ -57,15 +56,15 @@ def find_dialect(path: Path, reading: Reading) -> Dialect:
         names,
         end,
         has_quoting=separator != SPACES and not _has_stray_quotes(path, separator, len(names), end),
-        decimal_mark=_decimal_mark(rows[end:]) if separator == ";" else ".",
+        has_decimal_commas=separator == ";" and _has_decimal_commas(rows[end:]),
     )
 
 
-def _decimal_mark(rows: list[list[str]]) -> str | None:
-    """1,234 or 1.234 alone may be a thousand. Beside 1.5, 1,5 is no plain number."""
+def _has_decimal_commas(rows: list[list[str]]) -> bool:
+    """1,234 or 1.234 alone may be a thousand, and 1.5 beside 1,5 leaves both in doubt."""
     cells = "\n".join(cell.strip() for row in rows for cell in row)
     marks = re.findall(r"(?m)^(?!-?[1-9]\d{0,2}[,.]\d{3}$)-?\d+([,.])\d+$", cells)
-    return "." if "." in marks else "," if marks else None
+    return set(marks) == {","}
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -102,7 +102,8 @@ def _rows(records: list[bytes], path: Path, done: int) -> Rows:
         # Examples one after the other parse as one, which has the last of each feature.
         merged = tf.train.Example.FromString(b"".join(records)).features.feature
         kinds = {name: merged[name].WhichOneof("kind") for name in sorted(merged)}
-        if None in kinds.values():
+        # An Example starts with the tag of its one field. Other bytes may parse only when joined.
+        if None in kinds.values() or {record[:1] for record in records} - {b"", b"\n"}:
             kinds = _kinds_in_each(records, numbers, path)
         columns = _parsed(records, kinds, path)
     except (DecodeError, tf.errors.InvalidArgumentError) as error:

@@ -87,6 +87,11 @@ def test_a_wrong_record_is_named(record, message):
         read(write_records([*varied_records(20), record]))
 
 
+def test_records_that_parse_only_when_joined_are_no_examples():
+    with pytest.raises(DataError, match=r"record 21 is no tf\.train\.Example"):
+        read(write_records([*varied_records(20), b"\x10", b"\x01"]))
+
+
 def test_npz_gives_vectors_and_images_and_never_unpickles():
     random = np.random.default_rng(0)
     x, photos = (

@@ -189,6 +189,35 @@ def test_no_other_id_does_either(ids):
     assert set(columns_of(held)["price"].tolist()) == held_out(FRAME)
 
 
+def orders(rows, kinds_of_row):
+    random = np.random.default_rng(0)
+    ids = np.arange(rows)
+    # The label is never hashed, so it can tell the test which row is which.
+    return pd.DataFrame(
+        {
+            "order_id": 10**6 + ids,
+            "size": random.integers(kinds_of_row, size=rows),
+            "label": ids + 0.5,
+        }
+    )
+
+
+@pytest.mark.parametrize(("kinds_of_row", "unhashed"), [(6, ()), (200, ("order_id",))])
+def test_a_row_with_an_id_keeps_its_side_however_many_rows_are_like_it(kinds_of_row, unhashed):
+    large = orders(6000, kinds_of_row)
+    train, held = read(large[:400])
+    assert train.spec.unhashed == unhashed
+    _, later = read(large.sample(frac=1, random_state=0), spec=train.spec)
+    labels = [{n for part in side.parts for n in part.labels.tolist()} for side in (held, later)]
+    assert labels[0] == {n for n in labels[1] if n < 400}
+
+
+def test_a_column_that_looks_like_an_id_only_while_the_data_is_small_is_hashed():
+    users = [f"u{n}" for n in np.random.default_rng(0).integers(3000, size=ROWS)]
+    spec = read(FRAME.assign(user=users))[0].spec
+    assert ("user" in spec.features, spec.unhashed) == (False, ())
+
+
 @pytest.mark.parametrize("kind", [float, decimal.Decimal])
 def test_a_long_whole_number_is_a_category_as_a_client_spells_it(kind):
     frame = FRAME.assign(code=[kind(4006381333931 + n % 2) for n in range(ROWS)])

@@ -211,8 +211,9 @@ def test_a_point_that_may_mark_thousands_is_refused_between_semicolons_only():
         read(saved(frame.to_csv(index=False, sep=";")))
     with_commas = contents(saved(frame.to_csv(index=False)))
     assert with_commas[0].features["price"].mean < 10
-    frame.loc[5, "price"] = "0.125"  # No thousand starts so.
-    assert read(saved(frame.to_csv(index=False, sep=";")))[0].spec.features["price"].mean < 10
+    for no_thousand in ("0.125", ".5", "+1.5", "1.5e-3"):
+        frame.loc[399, "price"] = no_thousand
+        assert read(saved(frame.to_csv(index=False, sep=";")))[0].spec.features["price"].mean < 10
 
 
 def in_small_files(frame, rows=40):

@@ -196,6 +196,14 @@ def test_batch_normalisation_learns_its_statistics_once_a_step(layers, is_rememb
     assert any("batch normalisation" in note for note in result.notes) != is_remembered
 
 
+def test_batch_normalisation_that_the_loss_does_not_use_is_left_alone():
+    def model(features, labels, mode):
+        v1.layers.batch_normalization(v1.placeholder(tf.float32, [None, 3]), training=True)
+        return line(features, labels, mode, {})
+
+    assert not any("batch normalisation" in note for note in run(model=model).notes)
+
+
 def test_a_train_op_that_never_advances_the_step_is_refused():
     def model(features, labels, mode):
         return line(features, labels, mode, {})._replace(train_op=tf.no_op())

@@ -116,6 +116,17 @@ def test_codes_that_lost_their_leading_zeros_are_still_known(codes):
     np.testing.assert_array_equal(as_numbers, as_text)
 
 
+def test_a_warm_start_hashes_codes_as_its_source_did(monkeypatch):
+    frame = pd.DataFrame({"zip": [f"{n:05}" for n in range(50)] * 8, "label": [0, 1] * 200})
+    settings = {"data": frame, "feature_spec": {"zip": {"hash_buckets": 100}}}
+    with monkeypatch.context() as before:  # Manifests before version 3 kept the zeros.
+        before.setattr("input_fns.columns.inference.is_code", lambda _: False)
+        old = run(**settings, train_steps=20)
+    still = {"learning_rate": 1e-12}
+    new = run(**settings, train_steps=1, params=still, model_dir="warm", warm_start="run")
+    np.testing.assert_allclose(new.predict(frame)["logits"], old.predict(frame)["logits"], 1e-4)
+
+
 def test_a_category_is_known_however_its_accents_are_stored():
     result = run(train_steps=20)
     cities = ["Zürich", unicodedata.normalize("NFD", "Zürich"), "Bern"]

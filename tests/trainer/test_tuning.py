@@ -1,5 +1,6 @@
 import itertools
 import json
+import shutil
 import signal
 from functools import partial
 from pathlib import Path
@@ -99,6 +100,34 @@ def test_a_search_can_be_lengthened_but_not_changed():
     assert len(tune(**LINE, search="rate=0.01:0.2", trials=3).trials) == 3
     with pytest.raises(ConfigError, match="other settings"):
         tune(**LINE, search="rate=0.01:0.3", trials=4)
+
+
+@pytest.mark.parametrize("is_the_same", [True, False])
+def test_an_unfinished_trial_goes_on_only_with_the_values_it_was_begun_with(is_the_same):
+    settings = {"model": "wide_deep", "data": people(), "train_steps": 4, "prune": False}
+    settings |= {"search": "hidden_units=[8,4]|[16]", "model_dir": "search"}
+    whole = tune(**settings, trials=3)
+    log = json.loads(Path("search/search.json").read_text())
+    Path("search/search.json").write_text(
+        json.dumps(log | {"trials": log["trials"][:1], "best": 0})
+    )
+    if not is_the_same:
+        shutil.rmtree("search/trials/001")
+        Path("search/trials/002").rename("search/trials/001")
+    Path("search/trials/001/mark").touch()
+    assert tune(**settings, trials=3).trials == whole.trials
+    assert Path("search/trials/001/mark").exists() == is_the_same
+
+
+def test_a_search_keeps_its_split_when_its_first_trial_is_deleted(monkeypatch):
+    data = people().assign(order_id=lambda frame: 10**6 + frame.index)
+    settings = {"model": "wide_deep", "data": data, "train_steps": 4, "model_dir": "search"}
+    settings |= {"search": "learning_rate=0.01:0.1", "params": {"learning_rate": 1e-9}}
+    with monkeypatch.context() as before:  # Runs of format version 2 hashed the IDs too.
+        before.setattr("input_fns.columns.splitting._is_id", lambda *_: False)
+        tune(**settings, metric="loss", trials=2)
+    shutil.rmtree("search/trials/000")
+    assert len(tune(**settings, metric="loss", trials=3).trials) == 3
 
 
 def test_a_search_in_which_every_trial_diverges_says_so():

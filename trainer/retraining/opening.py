@@ -68,11 +68,7 @@ class Opener:
             eval_data=attempt.eval_data or self.config.eval_data,
         )
         spec = self.served.spec if self.served else None
-        lineage = Lineage(
-            self.job.state.split_by,
-            class_names(spec) if spec else (),
-            spec.unhashed if spec else None,
-        )
+        lineage = Lineage(self.job.state.split_by, class_names(spec) if spec else (), spec)
         experiment = Experiment(
             config,
             self.plugins,

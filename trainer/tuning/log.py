@@ -53,6 +53,10 @@ def trial_folder(folder: Path, number: int) -> Path:
     return folder / "trials" / f"{number:03}"
 
 
+def trial_folders(folder: Path) -> list[Path]:
+    return sorted(folder.glob("trials/[0-9]*"))
+
+
 def best_trial_in(folder: Path) -> Path | None:
     log = Log.read(folder)
     return trial_folder(folder, log.best) if log and log.best is not None else None

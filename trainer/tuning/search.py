@@ -1,6 +1,7 @@
 """Runs the trials that are left of a search, and publishes the best."""
 
 import dataclasses
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from trainer.stages.calls import train_and_score
 from trainer.stages.publishing import publish
 from trainer.stages.watching import check_is_a_metric
 from trainer.tuning.advisor import Advisor
-from trainer.tuning.log import COMPLETE, FAILED, PRUNED, Log, Trial, trial_folder
+from trainer.tuning.log import COMPLETE, FAILED, PRUNED, Log, Trial, trial_folder, trial_folders
 from trainer.tuning.outcome import Tuned, describe
 from trainer.tuning.settings import TuneConfig
 from trainer.tuning.space import parse_space
@@ -56,8 +57,8 @@ def run_search(config: TuneConfig) -> Tuned:
 class _Search:
     def __init__(self, config: TuneConfig, plugins: Plugins, folder: Path) -> None:
         self._config, self._folder, self._space = config, folder, parse_space(config.search)
-        earlier = read_record(trial_folder(folder, 0))
-        self._lineage = Lineage(unhashed=Spec.from_json(earlier.spec).unhashed if earlier else None)
+        earlier = next(filter(None, map(read_record, trial_folders(folder))), None)
+        self._lineage = Lineage(spec=Spec.from_json(earlier.spec) if earlier else None)
         self._first = first = Experiment(
             config.of_run(), plugins, folder, to_train=True, lineage=self._lineage
         )
@@ -108,6 +109,7 @@ class _Search:
 
         experiment = None
         try:
+            self._clear_if_begun_otherwise(trial)
             experiment = self._experiment(trial)
             experiment.on_evaluation = watch
             if experiment.earlier:  # It may have been killed between an evaluation and its verdict.
@@ -128,6 +130,14 @@ class _Search:
             if not trial.choices or (experiment and _TRAIN in experiment.model.built):
                 raise
             trial.state, trial.error = FAILED, str(error)
+
+    def _clear_if_begun_otherwise(self, trial: Trial) -> None:
+        """After an upgrade, the advice for the trial that was cut short may differ."""
+        folder = trial_folder(self._folder, trial.number)
+        if record := read_record(folder):
+            begun = record.settings | record.settings["params"]
+            if any(begun.get(name, value) != value for name, value in trial.params.items()):
+                shutil.rmtree(folder)
 
     def _experiment(self, trial: Trial) -> Experiment:
         config, first = self._config, self._first
