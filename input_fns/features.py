@@ -161,8 +161,10 @@ class Spec:
     label_name: str | None = None
     # How many training rows it was inferred from.
     rows: int | None = None
-    # Columns, such as IDs, that played no part in choosing the rows to hold out.
-    unhashed: Sequence[str] = ()
+    # The columns whose hash chose the rows to hold out, if any did.
+    split_by: Sequence[str] = ()
+    # Whether rows alike in those columns stay on one side, however many they are.
+    never_parts_copies: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, Mapping) or not all(
@@ -190,19 +192,20 @@ class Spec:
         return self  # Estimator copies its params for every call, and a spec never changes.
 
     def to_json(self) -> dict[str, Any]:
+        split = {"split_by": list(self.split_by), "never_parts_copies": self.never_parts_copies}
         return {
             "features": {name: feature.to_json() for name, feature in self.features.items()},
             "label": self.label and self.label.to_json(),
             "label_name": self.label_name,
             "rows": self.rows,
-        } | ({"unhashed": list(self.unhashed)} if self.unhashed else {})
+        } | (split if self.split_by else {})
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         features = {name: Feature(**fields) for name, fields in content["features"].items()}
         label = content["label"] and Feature(**content["label"])
-        unhashed = tuple(content.get("unhashed", ()))
-        return cls(features, label, content["label_name"], content["rows"], unhashed)
+        split = tuple(content.get("split_by", ())), content.get("never_parts_copies", False)
+        return cls(features, label, content["label_name"], content["rows"], *split)
 
 
 def _usual_padding(dtype: str) -> bool | int | float | str:

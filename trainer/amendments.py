@@ -11,7 +11,6 @@ from estimator_base.errors import ConfigError
 from export.graphs.nodes import live_ancestors
 
 _STATISTIC = r"moving_(mean|variance)(_\d+)?(/replica_\d+)?$"
-_OF_A_PASS = r"Mean$|FusedBatchNorm|Placeholder$"
 _SUBTRACTIONS = ("AssignSub", "AssignSubVariableOp")
 
 
@@ -78,7 +77,7 @@ def forgotten_updates(spec: tf.estimator.EstimatorSpec) -> list[tf.Operation]:
     return [
         op
         for op in forgotten
-        if not any(re.match(_OF_A_PASS, each.type) for each in live_ancestors([op]) - run)
+        if not any(each.type == "Placeholder" for each in live_ancestors([op]) - run)
     ]
 
 

@@ -108,7 +108,8 @@ def _inferred(found: Scan, params: Mapping[str, Any], notes: list[str]) -> Chunk
     label = dataclasses.replace(columns.pop(roles.label), boundaries=None)
     if label.vocabulary and label.kind == "category":
         label = dataclasses.replace(label, classes=len(label.vocabulary))
-    spec = Spec(columns, label, roles.label, found.kept.rows, found.unhashed)
+    split = tuple(sorted(found.split_by)), found.split.never_parts_copies
+    spec = Spec(columns, label, roles.label, found.kept.rows, *split)
     for name, each in columns.items():
         spread = found.profiles[name].highest - found.profiles[name].lowest
         if isinstance(each.mean, float) and 0 < spread < abs(each.mean) / 2**17:

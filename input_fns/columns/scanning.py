@@ -13,7 +13,7 @@ from estimator_base.progress import Progress
 from input_fns.columns.hashing import is_held_out, row_hashes
 from input_fns.columns.profile import Parsed, Profile
 from input_fns.columns.roles import Roles
-from input_fns.columns.splitting import hashed_columns, unhashed_columns
+from input_fns.columns.splitting import Split, choose_split
 from input_fns.readers.joining import join_small
 from input_fns.readers.rows import Rows
 from input_fns.spool import Spool
@@ -48,7 +48,7 @@ class Side:
 @dataclasses.dataclass
 class Scan:
     roles: Roles
-    unhashed: tuple[str, ...]
+    split: Split
     kept: Side = dataclasses.field(default_factory=Side)
     held_out: Side = dataclasses.field(default_factory=Side)
     profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
@@ -62,7 +62,7 @@ def scan(chunks: Iterable[Rows], params: Mapping[str, Any], *, split: bool) -> S
         for rows in join_small(chunks):
             if not found:
                 roles = _roles(rows, params)
-                found = Scan(roles, unhashed_columns(rows, roles, params) if split else ())
+                found = Scan(roles, choose_split(rows, roles, params) if split else Split())
             _add(found, rows, params, split)
             progress.update(done := done + len(rows))
     assert found is not None
@@ -90,13 +90,12 @@ def _add(found: Scan, rows: Rows, params: Mapping[str, Any], split: bool) -> Non
 
     held_out = np.zeros(len(rows), bool)
     if split:
-        telling = hashed_columns(as_read, roles, found.unhashed, params)
-        found.split_by |= telling
+        telling = found.split.columns_among(as_read, roles)
         cells = {n: hashes[n] if n in hashes else Parsed(as_read[n]).hashes for n in telling}
+        found.split_by |= {name for name in telling if cells[name].any()}
         # Copies are counted within each chunk as it was read, so that joining moves no row.
         pieces = rows.by_piece(row_hashes(cells, len(rows)))
-        # A row that has a key or an ID can be found again, and must be on the same side then.
-        spread = roles.key not in telling and not found.unhashed
+        spread = roles.key not in telling and not found.split.never_parts_copies
         held_out = np.concatenate([is_held_out(piece, spread_copies=spread) for piece in pieces])
     contents = row_hashes(hashes, len(rows))
     found.kept.add(rows, ~held_out, contents)

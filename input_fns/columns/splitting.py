@@ -1,6 +1,7 @@
 """Which columns' hash decides whether a row is held out."""
 
 import contextlib
+import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -22,30 +23,45 @@ _FEWEST_DISTINCT_ROWS = 50
 _SHARE_OF_MUCH_COPIED_ROWS = 0.05
 
 
-def hashed_columns(
-    names: Collection[str], roles: Roles, unhashed: Collection[str], params: Mapping[str, Any]
-) -> set[str]:
-    if inherited := _among(names, Lineage.among(params).split_by):
-        return inherited
-    telling = _telling(names, roles)
-    return telling - _among(telling, unhashed) or telling
+@dataclasses.dataclass(frozen=True)
+class Split:
+    # The columns of an earlier split. Without any, all that tell rows apart but for the IDs.
+    inherited: Collection[str] = ()
+    ids: Collection[str] = ()
+    never_parts_copies: bool = False
+
+    def columns_among(self, names: Collection[str], roles: Roles) -> set[str]:
+        if self.inherited:
+            return _among(names, self.inherited)
+        return _telling(names, roles) - _among(names, self.ids)
 
 
-def unhashed_columns(first: Rows, roles: Roles, params: Mapping[str, Any]) -> tuple[str, ...]:
-    """Returns the IDs, by which two copies of a row would fall on both sides.
+def choose_split(first: Rows, roles: Roles, params: Mapping[str, Any]) -> Split:
+    """Where there are earlier weights their split stands, or trained rows would be evaluated on."""
+    lineage, names = Lineage.among(params), first.columns
+    earlier = params["spec"] or lineage.spec
+    never_parts = bool(earlier and earlier.never_parts_copies)
+    if _among(names, lineage.split_by):
+        return Split(lineage.split_by, never_parts_copies=never_parts)
+    if earlier:
+        if not earlier.split_by:  # Before specs listed the columns, the IDs were hashed too.
+            return Split()
+        has_all = len(_among(names, earlier.split_by)) >= len(earlier.split_by)
+        if params["spec"] or (has_all and not roles.key):
+            return Split(earlier.split_by, never_parts_copies=never_parts)
+    ids = _ids(first, roles, params["label_kind"])
+    # A row with an ID is the same row in the next file, wherever it stands among its copies.
+    return Split(ids=ids, never_parts_copies=bool(ids or roles.key))
 
-    Where there are earlier weights their choice stands, or trained rows would be evaluated on.
-    """
-    lineage = Lineage.among(params)
-    if earlier := params["spec"] or lineage.spec:
-        return tuple(earlier.unhashed)
-    if "text" in (params["label_kind"], roles.declared_kind(roles.label)):
-        return ()  # For such a model, text that never recurs is the data.
+
+def _ids(first: Rows, roles: Roles, label_kind: str | None) -> set[str]:
+    """Returns the columns by which two copies of a row would fall on both sides."""
+    if "text" in (label_kind, roles.declared_kind(roles.label)):
+        return set()  # For such a model, text that never recurs is the data.
     parsed = {name: Parsed(first.columns[name]) for name in _telling(first.columns, roles)}
-    undecided = parsed.keys() - roles.declared.keys() - _among(parsed, lineage.split_by)
-    ids = {name for name in undecided if _is_id(name, parsed[name], first)}
+    ids = {n for n in parsed.keys() - roles.declared.keys() if _is_id(n, parsed[n], first)}
     others = {name: column.hashes for name, column in parsed.items() if name not in ids}
-    return tuple(sorted(ids)) if ids and _can_be_split(row_hashes(others, len(first))) else ()
+    return ids if ids and _can_be_split(row_hashes(others, len(first))) else set()
 
 
 def _telling(columns: Collection[str], roles: Roles) -> set[str]:

@@ -20,6 +20,7 @@ from input_fns.readers.rows import Reading, Rows, rows_a_chunk
 
 # A list of fields for each record, and the line that each starts on.
 _Records = tuple[pa.Array, NDArray[np.int64]]
+_WITH_A_POINT = r"^[-+]?\d*\.\d+(?i:e[-+]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}(,\d+)?$"
 
 
@@ -93,13 +94,17 @@ def _rows(records: pa.Array, numbers: NDArray[np.int64], path: Path, dialect: Di
 
 
 def _shows_points(rows: Rows) -> bool:
-    """Whether some number has a point that can only be a decimal one."""
+    """Whether a column of numbers has a point that can only be a decimal one."""
     return any(
-        (
-            cells.matching(r"^[-+]?\d*\.\d+(?i:e[-+]?\d+)?$") & ~cells.matching(_MAYBE_THOUSANDS)
-        ).any()
+        (cells.matching(_WITH_A_POINT) & ~cells.matching(_MAYBE_THOUSANDS)).any()
+        and not _is_mostly_words(cells)
         for cells in rows.columns.values()
     )
+
+
+def _is_mostly_words(cells: Cells) -> bool:
+    is_word = cells.is_word(cells.value_numbers()) & ~cells.matching(_MAYBE_THOUSANDS)
+    return bool(cells.spread(is_word).mean() > 0.5)
 
 
 def _with_points(rows: Rows, has_decimal_commas: bool) -> Rows:
@@ -115,10 +120,7 @@ def _column_with_points(rows: Rows, name: str, has_decimal_commas: bool) -> Cell
         texts = pc.replace_substring_regex(cells.values, number, r"\1.\2")
         rewritten = dataclasses.replace(cells, values=texts)
     in_doubt = cells.matching(_MAYBE_THOUSANDS)
-    if not in_doubt.any():
-        return rewritten
-    is_word = rewritten.is_word(rewritten.value_numbers()) & ~in_doubt
-    if cells.spread(is_word).mean() > 0.5:  # Among words it is only a name.
+    if not in_doubt.any() or _is_mostly_words(rewritten):  # Among words it is only a name.
         return rewritten
     row, value = cells.first(cells.spread(in_doubt))
     doubt = (

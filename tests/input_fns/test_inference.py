@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from input_fns import DataError
+from input_fns import DataError, Spec
+from input_fns.lineage import Lineage
 from tests.tables import columns_of, messages, people, read
 from trainer import ConfigError
 
@@ -185,7 +186,7 @@ def test_a_row_number_does_not_part_the_copies_of_a_row():
 )
 def test_no_other_id_does_either(ids):
     train, held = read(pd.concat([FRAME] * 3).assign(**ids))
-    assert train.spec.unhashed == tuple(ids)
+    assert not ids.keys() & set(train.spec.split_by)
     assert set(columns_of(held)["price"].tolist()) == held_out(FRAME)
 
 
@@ -202,20 +203,32 @@ def orders(rows, kinds_of_row):
     )
 
 
-@pytest.mark.parametrize(("kinds_of_row", "unhashed"), [(6, ()), (200, ("order_id",))])
-def test_a_row_with_an_id_keeps_its_side_however_many_rows_are_like_it(kinds_of_row, unhashed):
+@pytest.mark.parametrize(("kinds_of_row", "is_hashed"), [(6, True), (200, False)])
+def test_a_row_with_an_id_keeps_its_side_however_many_rows_are_like_it(kinds_of_row, is_hashed):
     large = orders(6000, kinds_of_row)
     train, held = read(large[:400])
-    assert train.spec.unhashed == unhashed
+    assert ("order_id" in train.spec.split_by) == is_hashed
     _, later = read(large.sample(frac=1, random_state=0), spec=train.spec)
     labels = [{n for part in side.parts for n in part.labels.tolist()} for side in (held, later)]
     assert labels[0] == {n for n in labels[1] if n < 400}
 
 
+@pytest.mark.parametrize("kinds_of_row", [6, 200])
+@pytest.mark.parametrize("ids", [[], ["order_id"]], ids=["with an ID", "without"])
+def test_a_split_is_handed_on_when_a_column_is_added(kinds_of_row, ids):
+    frame = orders(400, kinds_of_row).drop(columns=ids)
+    train, held = read(frame)
+    frame["new"] = np.random.default_rng(1).normal(size=400)
+    heir, of_heir = read(frame, shared={Lineage: Lineage(spec=train.spec)})
+    _, again = read(frame, spec=Spec.from_json(heir.spec.to_json()))
+    labels = [columns_of(side)["the label"].tolist() for side in (held, of_heir, again)]
+    assert labels[0] == labels[1] == labels[2]
+
+
 def test_a_column_that_looks_like_an_id_only_while_the_data_is_small_is_hashed():
     users = [f"u{n}" for n in np.random.default_rng(0).integers(3000, size=ROWS)]
     spec = read(FRAME.assign(user=users))[0].spec
-    assert ("user" in spec.features, spec.unhashed) == (False, ())
+    assert ("user" in spec.features, "user" in spec.split_by) == (False, True)
 
 
 @pytest.mark.parametrize("kind", [float, decimal.Decimal])

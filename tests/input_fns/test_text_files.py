@@ -209,6 +209,9 @@ def test_a_point_that_may_mark_thousands_is_refused_between_semicolons_only():
     frame = people().assign(price=[f"{1 + n % 9}.{n:03}" for n in range(400)])
     with pytest.raises(DataError, match=r"line 2, column 'price': '1\.000' has a point, which"):
         read(saved(frame.to_csv(index=False, sep=";")))
+    frame.loc[7, "city"] = "2.0"
+    with pytest.raises(DataError, match="has a point, which"):
+        read(saved(frame.to_csv(index=False, sep=";")))
     with_commas = contents(saved(frame.to_csv(index=False)))
     assert with_commas[0].features["price"].mean < 10
     for no_thousand in ("0.125", ".5", "+1.5", "1.5e-3"):

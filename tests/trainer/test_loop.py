@@ -196,6 +196,15 @@ def test_batch_normalisation_learns_its_statistics_once_a_step(layers, is_rememb
     assert any("batch normalisation" in note for note in result.notes) != is_remembered
 
 
+def test_batch_normalisation_over_virtual_batches_learns_its_statistics():
+    def model(features, labels, mode):
+        layer = v1.layers.BatchNormalization(momentum=0.5, virtual_batch_size=1, name="norm")
+        return regress(plane(layer(0 * features["x"] + 8, training=mode == "train")), labels, mode)
+
+    run(model=model, train_steps=3)
+    assert tf.train.load_variable("run", "norm/moving_mean").ravel().tolist() == [7, 7, 7]
+
+
 def test_batch_normalisation_that_the_loss_does_not_use_is_left_alone():
     def model(features, labels, mode):
         v1.layers.batch_normalization(v1.placeholder(tf.float32, [None, 3]), training=True)

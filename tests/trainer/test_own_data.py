@@ -88,10 +88,12 @@ def test_a_run_of_format_version_2_keeps_its_held_out_rows_and_hands_them_on(mon
     data = FRAME.assign(order_id=range(10**6, 10**6 + len(FRAME)))
     with monkeypatch.context() as before:  # Its split hashed the IDs too.
         before.setattr("input_fns.columns.splitting._is_id", lambda *_: False)
-        before.setattr("trainer.runs.record.FORMAT_VERSION", 2)
         old = run(data=data, train_steps=5)
+    record = json.loads(Path("run/run.json").read_text())
+    del record["spec"]["split_by"], record["spec"]["never_parts_copies"]
+    Path("run/run.json").write_text(json.dumps(record | {"format_version": 2}))
     assert evaluate_run(model_dir="run", data=data).metrics == old.metrics
-    assert run(data=data, train_steps=5).saved_model == old.saved_model
+    assert run(data=data, train_steps=5).metrics == old.metrics
 
     def training_rows(**settings):
         folder = run(data=data, train_steps=1, **settings).model_dir

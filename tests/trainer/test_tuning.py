@@ -80,6 +80,14 @@ def test_a_grid_is_tried_once_whole_and_a_refused_value_fails_only_its_trials():
     ]
 
 
+def test_a_param_with_no_default_is_not_tried_twice_either():
+    def model(features, labels, mode):
+        return line(features, labels, mode, {})
+
+    found = tune(**LINE | {"model": model}, params={"units": [8]}, search="units=16|32")
+    assert sorted(str(each["units"]) for each in found.trials) == ["16", "32", "[8]"]
+
+
 def test_no_verb_works_in_the_folder_of_another():
     settings = {"model": line, "input": points, "train_steps": 20}
     verbs = {"run": run_experiment, "search": partial(tune, search="rate=0.1|0.2"), "job": retrain}
@@ -102,10 +110,11 @@ def test_a_search_can_be_lengthened_but_not_changed():
         tune(**LINE, search="rate=0.01:0.3", trials=4)
 
 
+@pytest.mark.parametrize("search", ["hidden_units=[8,4]|[16]", "epochs=1|2"])
 @pytest.mark.parametrize("is_the_same", [True, False])
-def test_an_unfinished_trial_goes_on_only_with_the_values_it_was_begun_with(is_the_same):
-    settings = {"model": "wide_deep", "data": people(), "train_steps": 4, "prune": False}
-    settings |= {"search": "hidden_units=[8,4]|[16]", "model_dir": "search"}
+def test_an_unfinished_trial_goes_on_only_with_the_values_it_was_begun_with(search, is_the_same):
+    settings = {"model": "wide_deep", "data": people(), "epochs": 3, "prune": False}
+    settings |= {"search": search, "model_dir": "search"}
     whole = tune(**settings, trials=3)
     log = json.loads(Path("search/search.json").read_text())
     Path("search/search.json").write_text(

@@ -28,9 +28,17 @@ _RANDOM_TRIALS, _TRIALS_BEFORE_PRUNING = 6, 4
 class Advisor:
     """It is told everything anew for each trial, so a search that was killed goes on the same."""
 
-    def __init__(self, space: Space, defaults: Mapping[str, Any], goal: Goal, seed: int) -> None:
+    def __init__(
+        self,
+        space: Space,
+        values: Mapping[str, Any],
+        defaults: Mapping[str, Any],
+        goal: Goal,
+        seed: int,
+    ) -> None:
+        """`values` are the params as given, and `defaults` as declared. Only their types matter."""
         self._distributions = {
-            k: _distribution(k, each, defaults.get(k)) for k, each in space.items()
+            k: _distribution(k, each, values.get(k)) for k, each in space.items()
         }
         self._defaults = defaults
         self._sign, self._seed = (1 if goal.is_higher_better else -1), seed

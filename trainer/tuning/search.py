@@ -25,6 +25,7 @@ from trainer.plugins import Plugins
 from trainer.runs.folder import claimed_folder, how_to_go_on
 from trainer.runs.kinds import SEARCH
 from trainer.runs.record import Record, read_record, recordable, settings_fingerprint
+from trainer.runs.resuming import changes
 from trainer.stages.calls import train_and_score
 from trainer.stages.publishing import publish
 from trainer.stages.watching import check_is_a_metric
@@ -72,8 +73,11 @@ class _Search:
         metrics = built.spec.eval_metric_ops if built else ()
         self._goal = Goal.parse(config.metric or config.best or main_metric(metrics))
         check_is_a_metric(first, self._goal, "--metric")
-        defaults = plugins.params | dict.fromkeys(_SEARCHABLE, 1)  # Only their types matter.
-        self._advisor = Advisor(self._space, defaults, self._goal, first.seed)
+        counts = dict.fromkeys(_SEARCHABLE, 1)
+        defaults = Plugins.named_by(config.of_run(params={})).params | counts
+        self._advisor = Advisor(
+            self._space, plugins.params | counts, defaults, self._goal, first.seed
+        )
         self._log = self._opened_log()
 
     def run(self) -> Tuned:
@@ -134,19 +138,19 @@ class _Search:
     def _clear_if_begun_otherwise(self, trial: Trial) -> None:
         """After an upgrade, the advice for the trial that was cut short may differ."""
         folder = trial_folder(self._folder, trial.number)
-        if record := read_record(folder):
-            begun = record.settings | record.settings["params"]
-            if any(begun.get(name, value) != value for name, value in trial.params.items()):
+        if begun := read_record(folder):
+            now = self._experiment(trial, folder / "never_written").new_record()
+            if changes(begun, now) or begun.settings["train_steps"] != now.settings["train_steps"]:
                 shutil.rmtree(folder)
 
-    def _experiment(self, trial: Trial) -> Experiment:
+    def _experiment(self, trial: Trial, folder: Path | None = None) -> Experiment:
         config, first = self._config, self._first
         settings = {name: value for name, value in trial.choices.items() if name in _SEARCHABLE}
         varied = (
             f"{name}={value}" for name, value in trial.choices.items() if name not in settings
         )
         params = parse_params(config.params or {}) | parse_params(",".join(varied))
-        folder = trial_folder(self._folder, trial.number)
+        folder = folder or trial_folder(self._folder, trial.number)
         run = config.of_run(
             **settings, params=params, model_dir=folder, export_dir=first.export_dir
         )
