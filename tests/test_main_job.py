@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT, python
+from tests.tables import shades
 from trainer import run_experiment
 
 PLAIN_TENSORFLOW = """
@@ -57,3 +58,16 @@ def test_a_plugin_file_is_all_that_a_user_writes():
     # Another process finds the plugin through the record alone.
     done = python("-m", "trainer", "evaluate", f"--model_dir={from_shell['model_dir']}", "--json")
     assert json.loads(done.stdout)["metrics"] == from_shell["metrics"]
+
+
+def test_plain_tensorflow_can_optimise_an_export_that_decodes_images():
+    program = """
+import sys
+import numpy as np, tensorflow as tf
+with tf.compat.v1.Session(graph=tf.Graph()) as session:
+    tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1])
+    shape = session.graph.get_tensor_by_name("image:0").shape
+    session.run("class_ids:0", {"image:0": np.zeros([1, *shape[1:]])})
+"""
+    result = run_experiment(model="image_classifier", data=shades(), train_steps=1)
+    assert "couldn't be sorted" not in python("-c", program, result.saved_model).stderr

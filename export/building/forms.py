@@ -23,6 +23,7 @@ class Form:
     # What it makes of them. A client sends any other feature raw.
     features: Mapping[str, tf.Tensor]
     encode: Encoder
+    decodes_images: bool = False
 
 
 def build_forms(
@@ -37,7 +38,9 @@ def build_forms(
         def encode(batch: dict[str, Any]) -> dict[str, Any]:
             return {"examples": serialize_examples({name: batch[name] for name in used}, used)}
 
-        yield Form(EXAMPLE, {"examples": examples}, parse_examples(examples, used), encode)
+        has_files = any(feature.is_encoded for feature in used.values())
+        parsed = parse_examples(examples, used)
+        yield Form(EXAMPLE, {"examples": examples}, parsed, encode, decodes_images=has_files)
     if images := {name: feature for name, feature in used.items() if feature.pixel_range}:
         files = {f"{name}_bytes": tf.compat.v1.placeholder(tf.string, [None]) for name in images}
         yield Form(
@@ -45,6 +48,7 @@ def build_forms(
             files,
             {name: decode_images(files[f"{name}_bytes"], images[name]) for name in images},
             lambda batch: {f"{n}_bytes": encode_images(batch[n], images[n]) for n in images},
+            decodes_images=True,
         )
     for plugin in RECEIVERS.all().values():
         with tf.Graph().as_default():  # So that one meant for another model leaves no ops in ours.

@@ -57,7 +57,9 @@ class Junction:
         }
         is_fed = tf.reduce_all([tf.size(tensor) > 0 for tensor in inputs.values()])
         for key, placeholder in form.placeholders.items():
-            self._rewirings[placeholder.op.name] = ("Identity", _only_if(inputs[key], is_fed).name)
+            # Grappler breaks a loop behind a closed gate, and logs errors. Decoding needs no gate.
+            source = inputs[key] if form.decodes_images else _only_if(inputs[key], is_fed)
+            self._rewirings[placeholder.op.name] = ("Identity", source.name)
         return is_fed
 
 
