@@ -18,7 +18,7 @@ from input_fns.readers.rows import Rows
 
 _ROW_NUMBER = r"(?i)id|uuid|index|row|row_?id|unnamed: \d+|column_1"
 # Stricter than what leaves a column out of the spec, so that more rows seldom change the verdict.
-_SHARE_DISTINCT_IN_AN_ID = 0.99
+_SHARE_DISTINCT_IF_UNHASHED = 0.99
 _FEWEST_DISTINCT_ROWS = 50
 _SHARE_OF_MUCH_COPIED_ROWS = 0.05
 
@@ -87,7 +87,7 @@ def _can_be_split(hashes: Hashes) -> bool:
 
 def _is_id(name: str, column: Parsed, rows: Rows) -> bool:
     hashes = column.hashes[column.hashes != 0]
-    if column.cells.is_bytes or len(np.unique(hashes)) < _SHARE_DISTINCT_IN_AN_ID * len(hashes):
+    if column.cells.is_bytes or len(np.unique(hashes)) < _SHARE_DISTINCT_IF_UNHASHED * len(hashes):
         return False
     profile = Profile(name)
     profile.add(rows, column, np.ones(len(rows), bool))
