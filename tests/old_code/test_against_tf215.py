@@ -16,6 +16,8 @@ HERE = Path(__file__).parent
 OLD_PYTHON = "ESTIMATOR_TRAINER_TF215_PYTHON"
 STYLES = ["custom", "canned", "converted", "tpu_spec"]
 
+pytestmark = pytest.mark.long
+
 
 def training(folder, steps):
     return [

@@ -137,7 +137,9 @@ def test_an_oversized_request_is_refused_at_once_and_the_server_lives_on(server)
     started, port = time.monotonic(), int(re.search(r":(\d+)/", server.url)[1])
     for head in (b"Content-Length: 9999999999", b"Content-Length: many"):
         with socket.create_connection(("127.0.0.1", port)) as connection:
-            connection.sendall(b"POST /v1/models/model:predict HTTP/1.1\r\n%s\r\n\r\n" % head)
+            connection.sendall(
+                b"POST /v1/models/model:predict HTTP/1.1\r\nHost: localhost\r\n%s\r\n\r\n" % head
+            )
             assert connection.recv(12)[-3:] in (b"413", b"400")
     unannounced = (b" " * 2**20 for _ in range(65))
     assert server.http.post(f"{server.url}:predict", content=unannounced).status_code == 413

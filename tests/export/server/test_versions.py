@@ -121,10 +121,8 @@ def test_sigterm_lets_running_requests_finish():
         port, body = int(re.search(r":(\d+)/", server.url)[1]), b'{"inputs": 5}'
         slow = server.stub.Predict.future(server.request(x=2_000_000))
         with socket.create_connection(("127.0.0.1", port)) as connection:
-            head = b"POST /v1/models/model:predict HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(
-                body
-            )
-            connection.sendall(head)
+            connection.sendall(b"POST /v1/models/model:predict HTTP/1.1\r\nHost: localhost\r\n")
+            connection.sendall(b"Content-Length: %d\r\n\r\n" % len(body))
             server.predict(x=1)
             server.get()
             server.process.terminate()
