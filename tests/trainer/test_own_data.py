@@ -1,5 +1,6 @@
 """From a user's data to a served model."""
 
+import dataclasses
 import json
 import unicodedata
 from pathlib import Path
@@ -11,7 +12,7 @@ import tensorflow as tf
 
 from export import load_predictor
 from export.examples import serialize_examples
-from input_fns import DataError
+from input_fns import DataError, Spec
 from model_fns import preprocess
 from tests.support import python, snapshot, v1, weights
 from tests.tables import people
@@ -88,12 +89,15 @@ def test_a_run_of_format_version_2_keeps_its_held_out_rows_and_hands_them_on(mon
     data = FRAME.assign(order_id=range(10**6, 10**6 + len(FRAME)))
     with monkeypatch.context() as before:  # Its split hashed the IDs too.
         before.setattr("input_fns.columns.splitting._is_id", lambda *_: False)
+        before.setattr("trainer.runs.record.FORMAT_VERSION", 2)
+        to_json = Spec.to_json
+        before.setattr(
+            Spec, "to_json", lambda spec: to_json(dataclasses.replace(spec, split_by=()))
+        )
         old = run(data=data, train_steps=5)
-    record = json.loads(Path("run/run.json").read_text())
-    del record["spec"]["split_by"], record["spec"]["never_parts_copies"]
-    Path("run/run.json").write_text(json.dumps(record | {"format_version": 2}))
+    assert "split_by" not in Path("run/run.json").read_text()
     assert evaluate_run(model_dir="run", data=data).metrics == old.metrics
-    assert run(data=data, train_steps=5).metrics == old.metrics
+    assert run(data=data, train_steps=5).saved_model == old.saved_model
 
     def training_rows(**settings):
         folder = run(data=data, train_steps=1, **settings).model_dir
