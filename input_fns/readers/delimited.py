@@ -1,7 +1,6 @@
 """CSV, TSV and their relatives. Every cell is read as text, so that none is retyped unseen."""
 
 import csv
-import dataclasses
 import itertools
 import re
 from collections.abc import Iterator
@@ -14,14 +13,13 @@ from numpy.typing import NDArray
 
 from estimator_base.errors import DataError
 from input_fns.readers.cells import Cells
+from input_fns.readers.decimal_marks import shows_points, with_points
 from input_fns.readers.dialect import SPACES, Dialect, find_dialect, split_records
 from input_fns.readers.lines import LARGEST_BLOCK, LONGEST_LINE, Lines, open_lines
 from input_fns.readers.rows import Reading, Rows, rows_a_chunk
 
 # A list of fields for each record, and the line that each starts on.
 _Records = tuple[pa.Array, NDArray[np.int64]]
-_WITH_A_POINT = r"^[-+]?\d*\.\d+(?i:e[-+]?\d+)?$"
-_MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}(,\d+)?$"
 
 
 def read_delimited(path: Path, reading: Reading) -> Iterator[Rows]:
@@ -39,8 +37,8 @@ def read_delimited(path: Path, reading: Reading) -> Iterator[Rows]:
             records, numbers = _without_blanks(*split(block, lines, dialect))
             if len(numbers):
                 rows = _rows(records, numbers, path, dialect)
-                has_points = has_points or (not dialect.has_decimal_commas and _shows_points(rows))
-                yield rows if has_points else _with_points(rows, dialect.has_decimal_commas)
+                has_points = has_points or (not dialect.has_decimal_commas and shows_points(rows))
+                yield rows if has_points else with_points(rows, dialect.has_decimal_commas)
     if rows:
         _refuse_totals(rows)
 
@@ -91,46 +89,6 @@ def _rows(records: pa.Array, numbers: NDArray[np.int64], path: Path, dialect: Di
         for index, name in enumerate(dialect.names)
     }
     return Rows(columns, str(path), "line", numbers)
-
-
-def _shows_points(rows: Rows) -> bool:
-    """Whether a column of numbers has a point that can only be a decimal one."""
-    return any(
-        (cells.matching(_WITH_A_POINT) & ~cells.matching(_MAYBE_THOUSANDS)).any()
-        and not _is_mostly_words(cells)
-        for cells in rows.columns.values()
-    )
-
-
-def _is_mostly_words(cells: Cells) -> bool:
-    is_word = cells.is_word(cells.value_numbers()) & ~cells.matching(_MAYBE_THOUSANDS)
-    return bool(cells.spread(is_word).mean() > 0.5)
-
-
-def _with_points(rows: Rows, has_decimal_commas: bool) -> Rows:
-    """Rewrites decimal commas. Where there are or may be any, a point is in doubt."""
-    columns = {name: _column_with_points(rows, name, has_decimal_commas) for name in rows.columns}
-    return dataclasses.replace(rows, columns=columns)
-
-
-def _column_with_points(rows: Rows, name: str, has_decimal_commas: bool) -> Cells:
-    rewritten = cells = rows.columns[name]
-    if has_decimal_commas:
-        number = r"^([-+]?\d+),(\d+(?i:e[-+]?\d+)?)$"
-        texts = pc.replace_substring_regex(cells.values, number, r"\1.\2")
-        rewritten = dataclasses.replace(cells, values=texts)
-    in_doubt = cells.matching(_MAYBE_THOUSANDS)
-    if not in_doubt.any() or _is_mostly_words(rewritten):  # Among words it is only a name.
-        return rewritten
-    row, value = cells.first(cells.spread(in_doubt))
-    doubt = (
-        "in a file with decimal commas. Save numbers without thousands marks, as in 1100 or 1,1"
-        if has_decimal_commas
-        else "which between semicolons may mark thousands. Save numbers without such marks or, if "
-        "it is a decimal point, put commas between the columns"
-    )
-    problem = f"{rows.place(row, name)}: {value!r} has a point, {doubt}"
-    return dataclasses.replace(rewritten, problem=problem)
 
 
 def _refuse_totals(last_rows: Rows) -> None:
