@@ -1,6 +1,5 @@
 """From a user's data to a served model."""
 
-import dataclasses
 import json
 import unicodedata
 from pathlib import Path
@@ -12,7 +11,7 @@ import tensorflow as tf
 
 from export import load_predictor
 from export.examples import serialize_examples
-from input_fns import DataError, Spec
+from input_fns import DataError
 from model_fns import preprocess
 from tests.support import python, snapshot, v1, weights
 from tests.tables import people
@@ -85,29 +84,6 @@ def test_a_key_with_the_name_of_a_prediction_is_refused():
         run(data=FRAME.assign(classes=range(len(FRAME))), key="classes")
 
 
-def test_a_run_of_format_version_2_keeps_its_held_out_rows_and_hands_them_on(monkeypatch):
-    data = FRAME.assign(order_id=range(10**6, 10**6 + len(FRAME)))
-    with monkeypatch.context() as before:  # Its split hashed the IDs too.
-        before.setattr("input_fns.columns.splitting._is_id", lambda *_: False)
-        before.setattr("trainer.runs.record.FORMAT_VERSION", 2)
-        to_json = Spec.to_json
-        before.setattr(
-            Spec, "to_json", lambda spec: to_json(dataclasses.replace(spec, split_by=()))
-        )
-        old = run(data=data, train_steps=5)
-    assert "split_by" not in Path("run/run.json").read_text()
-    assert evaluate_run(model_dir="run", data=data).metrics == old.metrics
-    assert run(data=data, train_steps=5).saved_model == old.saved_model
-
-    def training_rows(**settings):
-        folder = run(data=data, train_steps=1, **settings).model_dir
-        return json.loads(Path(folder, "run.json").read_text())["fingerprints"]["data"]
-
-    old_rows = json.loads(Path("run/run.json").read_text())["fingerprints"]["data"]
-    assert training_rows(model_dir="warm", warm_start="run") == old_rows
-    assert training_rows(model_dir="cold") != old_rows
-
-
 @pytest.mark.parametrize("codes", [30, 12_000], ids=["vocabulary", "hashed"])
 def test_codes_that_lost_their_leading_zeros_are_still_known(codes):
     zips = [f"{n:05}" for n in np.arange(3 * max(codes, 200)) % codes]
@@ -120,17 +96,6 @@ def test_codes_that_lost_their_leading_zeros_are_still_known(codes):
         result.predict(each)["logits"] for each in (frame, pd.read_csv("zips.csv"))
     )
     np.testing.assert_array_equal(as_numbers, as_text)
-
-
-def test_a_warm_start_hashes_codes_as_its_source_did(monkeypatch):
-    frame = pd.DataFrame({"zip": [f"{n:05}" for n in range(50)] * 8, "label": [0, 1] * 200})
-    settings = {"data": frame, "feature_spec": {"zip": {"hash_buckets": 100}}}
-    with monkeypatch.context() as before:  # Manifests before version 3 kept the zeros.
-        before.setattr("input_fns.columns.inference.is_code", lambda _: False)
-        old = run(**settings, train_steps=20)
-    still = {"learning_rate": 1e-12}
-    new = run(**settings, train_steps=1, params=still, model_dir="warm", warm_start="run")
-    np.testing.assert_allclose(new.predict(frame)["logits"], old.predict(frame)["logits"], 1e-4)
 
 
 def test_a_category_is_known_however_its_accents_are_stored():

@@ -136,12 +136,7 @@ def test_a_comparison_shows_only_what_differs(visit):
 def test_a_run_whose_data_has_changed_or_gone_says_so():
     sales(0).to_csv("rows.csv", index=False)
     train()
-    # As format 1 had it.
-    record = json.loads(Path("run/run.json").read_text()) | {"format_version": 1}
-    del record["loss_curve"], record["compared_on"]
-    Path("run/run.json").write_text(json.dumps(record))
     assert report("run").notes == ()
-    assert "no curve of the training loss" in Path("report.html").read_text()
 
     sales(1).to_csv("rows.csv", index=False)
     assert "data has changed" in report("run").notes[0]

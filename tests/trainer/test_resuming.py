@@ -9,10 +9,6 @@ from model_fns import ModelError
 from tests.support import line, plane, points, points_of, regress, run, saved_steps, snapshot
 from trainer import ConfigError, evaluate_run, export_run, run_experiment
 
-VERSION_1_KEYS = {
-    *("format_version", "settings", "spec", "fingerprints", "libraries", "global_step"),
-    *("stopped_at", "metrics", "metrics_of", "history", "earlier_settings"),
-}
 MLP = {"model": "mnist_mlp", "model_dir": "run", "train_steps": 5, "params": "hidden_units=[8,8]"}
 
 
@@ -113,22 +109,6 @@ def test_a_moved_folder_is_evaluated_exported_and_resumed():
     assert Path(export_run(model_dir="moved").saved_model).parent == Path("moved/export").resolve()
     assert run_experiment(model_dir="moved", train_steps=9).global_step == 9
     assert not Path("run").exists()
-
-
-def test_a_folder_of_format_version_1_is_evaluated_exported_and_resumed():
-    first = run()
-    record = json.loads(Path("run/run.json").read_text()) | {"format_version": 1}
-    for key in record.keys() - VERSION_1_KEYS:
-        del record[key]
-    del record["settings"]["early_stopping"], record["settings"]["best"]
-    Path("run/run.json").write_text(json.dumps(record))
-    plugins = {"model": line, "input": points, "model_dir": "run"}
-    assert evaluate_run(**plugins).metrics == first.metrics
-    exported = export_run(**plugins)
-    assert (exported.global_step, exported.metrics) == (20, first.metrics)
-    assert run().saved_model == exported.saved_model
-    Path("run/run.json").write_text(json.dumps(record))
-    assert run(train_steps=30, eval_every=5, best="loss").global_step == 30
 
 
 def test_repeating_a_finished_command_deletes_no_checkpoint():

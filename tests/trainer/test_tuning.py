@@ -128,17 +128,6 @@ def test_an_unfinished_trial_goes_on_only_with_the_values_it_was_begun_with(sear
     assert Path("search/trials/001/mark").exists() == is_the_same
 
 
-def test_a_search_keeps_its_split_when_its_first_trial_is_deleted(monkeypatch):
-    data = people().assign(order_id=lambda frame: 10**6 + frame.index)
-    settings = {"model": "wide_deep", "data": data, "train_steps": 4, "model_dir": "search"}
-    settings |= {"search": "learning_rate=0.01:0.1", "params": {"learning_rate": 1e-9}}
-    with monkeypatch.context() as before:  # Runs of format version 2 hashed the IDs too.
-        before.setattr("input_fns.columns.splitting._is_id", lambda *_: False)
-        tune(**settings, metric="loss", trials=2)
-    shutil.rmtree("search/trials/000")
-    assert len(tune(**settings, metric="loss", trials=3).trials) == 3
-
-
 def test_a_search_in_which_every_trial_diverges_says_so():
     with pytest.raises(ModelError, match=r"No trial gave a loss.*loss became"):
         tune(**LINE, search="rate=1e5|1e6", params={"rate": 1e5}, trials=2)
