@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.measuring import ROOT
 from estimator_base import enable_estimator
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.tf_logging import tensorflow_logging
 
 BENCHMARKS = [
     "training",

@@ -12,7 +12,7 @@ import tensorflow as tf
 from benchmarks.inputs import write_csv
 from benchmarks.measuring import interleaved, print_header, print_row, ratio, spread, timed
 from export import load_predictor, predict
-from export.manifest import spec_of
+from export.store import find_saved_model
 from model_fns.registry import MODELS
 from trainer import run_experiment
 
@@ -44,7 +44,7 @@ def one_row(folder, rounds):
 
 def estimator_predict(folder, result, data):
     """The same model_fn and checkpoint, on large batches, into the same columns."""
-    plugin, spec = MODELS.find("wide_deep"), spec_of(Path(result.saved_model))
+    plugin, spec = MODELS.find("wide_deep"), find_saved_model(result.saved_model).spec
     params = {**plugin.params, "seed": 0, "spec": spec}
     estimator = tf.estimator.Estimator(plugin.function, result.model_dir, params=params)
 

@@ -1,14 +1,25 @@
-"""The errors that users can mend, each with its exit code. Any other exception is our bug."""
+"""The errors that users can fix, each with its exit code. Any other exception is our bug."""
 
 import difflib
+import importlib.util
 import sys
 from collections.abc import Iterable
 
 
 class EstimatorTrainerError(Exception):
-    """The base of every error whose message names a cause and a fix."""
+    """The base of every error whose message names a cause and a fix.
+
+    Attributes:
+        problem: What went wrong, and where.
+        fix: What the user can do about it. The message is the two together.
+        exit_code: What a command exits with.
+    """
 
     exit_code = 1
+
+    def __init__(self, problem: str = "", fix: str = "") -> None:
+        super().__init__(f"{problem} {fix}" if fix else problem)
+        self.problem, self.fix = problem, fix
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of our frames. The message has the user's own."""
@@ -63,3 +74,11 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def require_extra(extra: str, feature: str, *modules: str) -> None:
+    """Refuses a feature unless the modules that its extra installs are there."""
+    if not all(map(importlib.util.find_spec, modules)):
+        raise ConfigError(
+            f"{feature} needs an extra:", f"pip install 'estimator-trainer[{extra}]'."
+        )

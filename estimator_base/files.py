@@ -7,13 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from estimator_base.errors import EstimatorTrainerError
+from estimator_base.failpoints import failpoint
 
 Stored = TypeVar("Stored")
-
-
-def absolute_path(path: str | bytes | os.PathLike[str]) -> Path:
-    """Expands `~`, and leaves links as they are."""
-    return Path(os.path.abspath(os.path.expanduser(os.fsdecode(path))))
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -22,6 +18,7 @@ def write_atomically(path: Path, text: str) -> None:
     try:
         draft.write_text(text, encoding="utf-8")
         flush_to_disk([draft])
+        failpoint("storage.replace")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -16,10 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from estimator_base.plugins.user_code import is_users_file
+from estimator_base.storage.data_files import file_digest
+from estimator_base.user_code import is_users_file
 
 
 def fingerprint(parts: Iterable[str | bytes | memoryview]) -> str:
+    """Returns the SHA-256 of a series of parts, each with its length."""
     digest = hashlib.sha256()
     for part in parts:
         content = memoryview(part.encode() if isinstance(part, str) else part)
@@ -30,18 +32,15 @@ def fingerprint(parts: Iterable[str | bytes | memoryview]) -> str:
 
 def files_fingerprint(files: Iterable[Path]) -> str:
     """Hashes content alone, so that moved or touched files still match."""
-
-    def digest(file: Path) -> bytes:
-        with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").digest()
-
-    return fingerprint(map(digest, files))
+    return fingerprint(map(file_digest, files))
 
 
 def code_fingerprint(*functions: object) -> str:
     """Hashes functions with the user's own helpers and values that they name.
 
-    Comments, layout and unrelated code in the same file or notebook do not count.
+    Comments, layout and unrelated code in the same file or notebook do not count. Runs store
+    this hash, so what is ours must hash the same in every release. A function counts by its name,
+    unless it has a `hashed_name`; an object by its fields, unless it has `hashed_fields()`.
     """
     return fingerprint(_describe(functions, {}))
 
@@ -62,7 +61,8 @@ def _describe(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
     if isinstance(value, FunctionType | type | ModuleType) and _is_users(value):
         yield _source(value)
     elif isinstance(value, FunctionType | BuiltinFunctionType | type | ModuleType):
-        yield getattr(value, "__qualname__", value.__name__)
+        name = getattr(value, "__qualname__", value.__name__)
+        yield getattr(value, "hashed_name", name) if isinstance(value, FunctionType) else name
     elif hasattr(value, "__array__") and hasattr(value, "shape") and not callable(value):
         yield from _describe_array(value)
     for part in _parts(value):
@@ -90,6 +90,8 @@ def _parts(value: Any) -> Iterable[Any]:
         return vars(value).get("__wrapped__"), *(_named_by(value) if _is_users(value) else ())
     is_settings = dataclasses.is_dataclass(value) or isinstance(value, Namespace | SimpleNamespace)
     if is_settings or _is_users(type(value)):
+        if hasattr(type(value), "hashed_fields"):
+            return type(value), value.hashed_fields()
         return type(value), getattr(value, "__dict__", None)
     return type(value), getattr(value, "__wrapped__", None)
 

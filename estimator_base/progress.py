@@ -5,7 +5,7 @@ import contextvars
 import html
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Self
 
 from tqdm import tqdm
@@ -34,13 +34,6 @@ def silenced() -> Iterator[None]:
 
 def in_notebook() -> bool:
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-
-
-def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
-    """Lays rows out in left-aligned columns."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 class Progress:
@@ -86,7 +79,10 @@ class Progress:
         if self._total and speed and self._done < self._total:
             parts.append(f"{tqdm.format_interval((self._total - self._done) / speed)} left")
         line = f"{self._title}: " + ", ".join(filter(None, parts))
-        self._draw(line) if self._is_in_cell else notify(line)
+        if self._is_in_cell:
+            self._draw(line)
+        else:
+            notify(line)
 
     def _draw(self, line: str) -> None:
         """Plain HTML, which needs no widget extension and stays in a saved notebook."""

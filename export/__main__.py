@@ -1,6 +1,6 @@
 import sys
 
-from estimator_base.cli.verbs import Program
+from estimator_base.cli.commands import Program
 from export import check, convert, predict, serve, show
 
 main = Program(

@@ -8,10 +8,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from estimator_base.errors import ExportError
+from estimator_base.storage.folder import Storage
 from export.graphs.nodes import VARIABLE_OPS
 from export.made_up import made_up_inputs
-from export.manifest import spec_of
 from export.sources.source import Source
+from export.store import SavedModelDir
 
 _URL = "http://localhost:8501/v1/models/model:predict"
 _MOST_VALUES_WRITTEN_OUT = 16
@@ -38,7 +39,7 @@ def snippets(source: Source, *, with_tags: bool) -> tuple[str | None, str | None
     except StopIteration:
         return None, None
     try:
-        spec = spec_of(source.path)
+        spec = SavedModelDir(Storage(source.path)).spec
     except ExportError:
         spec = None
     inputs = made_up_inputs(source.graph.graph_def, signature, spec)

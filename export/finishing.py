@@ -7,22 +7,23 @@ from pathlib import Path
 import tensorflow as tf
 
 from estimator_base.errors import ExportError
-from estimator_base.op_errors import op_error_text
+from estimator_base.storage.folder import Storage
+from estimator_base.user_code import op_error_text
 from export.graphs.saved_model_file import read_saved_model, write_saved_model
 from export.reuse import freezing
-from export.versions import staging_folder
+from export.store import ExportStore
 
 
 @contextlib.contextmanager
-def publishing(export_dir: Path) -> Iterator[Path]:
-    """Gives a staging folder, and explains a failure to write there."""
+def staging_folder(store: ExportStore) -> Iterator[Storage]:
+    """Gives the store's staging folder, and explains a failure to write there."""
     try:
-        with staging_folder(export_dir) as staging:
+        with store.staging() as staging:
             yield staging
     except (OSError, tf.errors.OpError) as error:
         raise ExportError(
-            f"Cannot export to {export_dir}: {op_error_text(error)} Nothing was published. "
-            "Check the folder's free space and permissions."
+            f"Cannot export to {store}: {op_error_text(error)} Nothing was published.",
+            "Check the folder's free space and permissions.",
         ) from error
 
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from estimator_base.bridge.internals import session_callable
 from estimator_base.errors import ExportError, listing, suggest
-from estimator_base.op_errors import op_error_text
+from estimator_base.user_code import op_error_text
 from export.feeds import feed_converter
 from export.graphs.nodes import ancestors, by_name, op_name
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
 from export.sources.source import Source
-from export.versions import find_saved_model
+from export.store import find_saved_model
 
 _Call = Callable[[Mapping[str, Any]], dict[str, NDArray[Any]]]
 
@@ -162,4 +162,4 @@ def load_predictor(path: str | os.PathLike[str], tags: str | Sequence[str] = ())
     Loading runs the model's graph, so load only models that you trust.
     """
     tags = tags.split(",") if isinstance(tags, str) else tags
-    return Predictor(Source.of_saved_model(find_saved_model(path), tags))
+    return Predictor(Source.of_saved_model(find_saved_model(path).path, tags))

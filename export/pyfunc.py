@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.tf_logging import tensorflow_logging
 
 
 class _Pyfunc:

@@ -5,9 +5,8 @@ import json
 import os
 from pathlib import Path
 
-from export.versions import versions_in
 from tests.processes import Trainer
-from tests.support import weights
+from tests.support import versions_in, weights
 from tests.tables import people
 
 SCHEDULE = ("--train_steps=60", "--checkpoint_every=10", "--eval_every=30", "--keep_checkpoints=2")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from export.versions import versions_in
+from tests.support import versions_in
 from trainer import retrain
 from trainer.retraining.history import read_history
 

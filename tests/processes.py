@@ -1,18 +1,19 @@
 """Runs `python -m trainer` in real processes, forked from one that has done the slow imports."""
 
 import atexit
+import contextlib
 import dataclasses
 import gc
 import itertools
 import multiprocessing
 import os
-import pkgutil
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
+from estimator_base.failpoints import enable_failpoint
 from tests.support import process_environment
 from trainer.__main__ import main
 
@@ -22,23 +23,20 @@ _FORKS.set_forkserver_preload(["trainer.retraining.candidate", __name__])
 
 @dataclasses.dataclass(frozen=True)
 class Fault:
-    """Has the process do `action` just before its nth call of a function, which then goes ahead."""
+    """Has the process do `action` the nth time that it reaches a failpoint, and then go ahead."""
 
     action: Callable[[], object]
-    function: str
+    point: str
     nth: int = 1
 
-    def arm(self):
-        path, _, name = self.function.rpartition(".")
-        owner, calls = pkgutil.resolve_name(path), itertools.count(1)
-        original = getattr(owner, name)
+    def armed(self):
+        arrivals = itertools.count(1)
 
-        def preceded(*arguments, **keywords):
-            if next(calls) == self.nth:
+        def arrive():
+            if next(arrivals) == self.nth:
                 self.action()
-            return original(*arguments, **keywords)
 
-        setattr(owner, name, preceded)
+        return enable_failpoint(self.point, arrive)
 
 
 def fill_disk(ballast):
@@ -85,8 +83,7 @@ def _main(arguments, log, fault, prepare):
     with open(log, "w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    if fault:
-        fault.arm()
-    code = main(arguments)
+    with fault.armed() if fault else contextlib.nullcontext():
+        code = main(arguments)
     atexit._run_exitfuncs()  # As any process would, though multiprocessing's may not.
     sys.exit(code)

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from estimator_base.storage.folder import Storage
+from export.store import ExportStore
 from trainer import run_experiment
 
 ROOT = Path(__file__).parent.parent
@@ -90,3 +92,7 @@ def write_idx(path, array):
     content += array.astype("uint8").tobytes()
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+
+
+def versions_in(export_dir):
+    return [version.path for version in ExportStore(Storage(Path(export_dir))).versions()]

@@ -1,7 +1,7 @@
 import sys
 
-from estimator_base.cli.verbs import Program
-from estimator_base.scripts.launching import script
+from estimator_base.cli.commands import Program
+from estimator_base.scripts.launcher import script
 from trainer import (
     evaluate_run,
     export_run,
@@ -28,8 +28,8 @@ main = Program(
         "list": list_plugins,
         "new": new_plugin,
     },
-    default_verb="run",
-    raw_verbs={"script": script},
+    default_command="run",
+    raw_commands={"script": script},
 ).main
 
 if __name__ == "__main__":

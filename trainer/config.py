@@ -2,21 +2,29 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from estimator_base.cli.settings import Settings, one_of, setting, switch, text, texts, whole_number
+from estimator_base.cli.settings import (
+    Settings,
+    data_items,
+    one_of,
+    setting,
+    switch,
+    text,
+    texts,
+    whole_number,
+)
 from estimator_base.errors import ConfigError
-from estimator_base.plugins.loading import is_file_source
+from estimator_base.plugins.loader import is_file_source
 from estimator_base.plugins.params import parse_params
 from estimator_base.plugins.registry import PluginRef
+from estimator_base.storage.data_files import absolute_location
+from estimator_base.storage.folder import PathLike
 from export.verbs.settings import PublishSettings
-from input_fns.paths import absolute, data_items
 from trainer.metrics.goal import goal_text
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 # Paths; or in Python a pandas DataFrame or a dict of arrays.
 Data: TypeAlias = Paths | Any
@@ -53,7 +61,7 @@ def _json_object(value: Any) -> dict[str, Any]:
 
 
 def _sources(value: Any) -> tuple[str, ...]:
-    return tuple(absolute(each) if is_file_source(each) else each for each in texts(value))
+    return tuple(absolute_location(each) if is_file_source(each) else each for each in texts(value))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError
-from estimator_base.files import absolute_path
 from estimator_base.folders import writable_folder
+from estimator_base.storage.folder import absolute_path
 from export.building.exporter import try_serving_graph
 from input_fns import Spec
 from input_fns.lineage import Lineage

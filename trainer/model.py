@@ -12,8 +12,7 @@ import tensorflow as tf
 
 from estimator_base.bridge.internals import keep_keras_compile_args, warm_start_settings
 from estimator_base.errors import DataError, ModelError
-from estimator_base.op_errors import failed_op_name, op_error_text
-from estimator_base.plugins.user_code import blame, users_frames
+from estimator_base.user_code import failed_op_name, op_error_text, users_frames, wrap_user_errors
 from export.building.optional_inputs import with_optional_features
 from input_fns.padding import as_the_input_gave
 from model_fns.registry import ModelPlugin
@@ -70,7 +69,7 @@ class Model:
     @contextlib.contextmanager
     def explaining_failures(self) -> Iterator[None]:
         """Turns a failed op, or an exception from a hook, into an error with the user's frames."""
-        with blame(ModelError, f"The model {self.name!r}"):
+        with wrap_user_errors(ModelError, f"The model {self.name!r}"):
             try:
                 yield
             except tf.errors.OpError as error:
@@ -139,7 +138,10 @@ class Model:
 
     @contextlib.contextmanager
     def _running_plugin(self, when: str) -> Iterator[None]:
-        with blame(ModelError, f"The model {self.name!r}, {when},"), seeded(self._params["seed"]):
+        with (
+            wrap_user_errors(ModelError, f"The model {self.name!r}, {when},"),
+            seeded(self._params["seed"]),
+        ):
             yield
 
     def _explain(self, error: tf.errors.OpError) -> DataError | ModelError:

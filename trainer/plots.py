@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from estimator_base.extras import require_extra
+from estimator_base.errors import require_extra
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,10 +6,10 @@ from typing import Any
 
 from estimator_base.errors import ConfigError, suggest
 from estimator_base.fingerprints import code_fingerprint
-from estimator_base.plugins.loading import as_tf1_if, load_plugins
+from estimator_base.plugins.loader import as_tf1_if, load_plugins
 from estimator_base.plugins.params import resolve_params
 from estimator_base.plugins.registry import Origin
-from estimator_base.plugins.user_code import is_users_file
+from estimator_base.user_code import is_users_file
 from export.receivers import RECEIVERS
 from input_fns.built_in import DEFAULT_INPUT
 from input_fns.registry import INPUTS, InputPlugin

@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
-import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from estimator_base.cli.settings import CommandResult
+from estimator_base.display import format_metrics, format_table, short_path
 from estimator_base.errors import ConfigError
-from estimator_base.progress import table
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.tf_logging import tensorflow_logging
 from trainer.runs.record import read_record
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(CommandResult):
     """The outcome of a run, an evaluation or an export.
 
     Attributes:
@@ -75,11 +74,11 @@ class Result:
         return {name: value for name, value in fields.items() if name != "_given"}
 
     def __str__(self) -> str:
-        rows = [("metrics", describe_metrics(self.metrics) or "none")]
+        rows = [("metrics", format_metrics(self.metrics) or "none")]
         rows.append(("folder", short_path(self.model_dir)))
         if self.saved_model:
             rows.append(("export", short_path(self.saved_model)))
-        lines = [f"{self.model} at step {self.global_step:,}", table(rows, indent="  ")]
+        lines = [f"{self.model} at step {self.global_step:,}", format_table(rows, indent="  ")]
         if self.signature:
             lines += [f"  {line}" for line in str(self.signature).splitlines()]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
@@ -104,17 +103,3 @@ class Result:
             from export.predictor import load_predictor
 
             return load_predictor(self.saved_model)
-
-
-def number(value: float | None) -> str:
-    value = math.nan if value is None else value
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def describe_metrics(metrics: dict[str, Any]) -> str:
-    scalars = {name: value for name, value in metrics.items() if not isinstance(value, list)}
-    return ", ".join(f"{name} {number(value)}" for name, value in sorted(scalars.items()))
-
-
-def short_path(path: str) -> str:
-    return path.removeprefix(os.getcwd() + os.sep)

@@ -7,7 +7,7 @@ import sys
 from types import ModuleType
 
 from estimator_base.bridge.aliases import add_import_aliases
-from estimator_base.collector import importing_quickly
+from estimator_base.process import importing_quickly
 
 # Each module that is a whole TensorFlow API, with the major version that it offers.
 _API_ROOTS = {

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import ModelError
-from estimator_base.plugins.user_code import users_frames
+from estimator_base.user_code import users_frames
 
 _MAKER_OF_WEIGHTS = "keras.src.backend.common.variables"
 _MESSAGE = (

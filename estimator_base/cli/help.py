@@ -5,21 +5,21 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from estimator_base.progress import table
+from estimator_base.display import format_table
 
 _WIDTH = 96
 _HELP_COLUMN = 28
 _FLAGFILE = ("--flagfile=FILE", "Read more flags from a file, one a line.")
 
 
-def program_help(name: str, summary: str, verbs: Mapping[str, str], default: str | None) -> str:
+def program_help(name: str, summary: str, commands: Mapping[str, str], default: str | None) -> str:
     usage = f"usage: {name} {'[VERB]' if default else 'VERB'} [--flag=value ...]"
     hint = f"The default verb is {default}. " if default else ""
-    listed = table(verbs.items(), indent="  ")
+    listed = format_table(commands.items(), indent="  ")
     return f"{usage}\n\n{summary}\n\nVerbs:\n{listed}\n\n{hint}See also `{name} VERB --help`."
 
 
-def verb_help(
+def command_help(
     command: str,
     summary: str,
     positional: Sequence[dataclasses.Field[Any]],

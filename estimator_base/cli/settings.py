@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import inspect
 import json
@@ -10,22 +11,68 @@ import numbers
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from estimator_base.errors import ConfigError, suggest
-from estimator_base.quiet import LEVELS
+from estimator_base.storage.data_files import absolute_location, path_exists
+from estimator_base.tf_logging import LEVELS
 
 # Takes a flag's text or a Python value. Its ValueError completes "must be ...".
 Converter = Callable[[Any], Any]
 
 
-def setting(default: Any, convert: Converter, group: str, help: str, metavar: str = "") -> Any:
-    """Declares a field of a `Settings` class."""
-    metadata = {"convert": convert, "group": group, "help": help, "metavar": metavar}
+class Tag(enum.Flag):
+    """What a setting means for a run. An untagged one is recorded, and may change on a resume."""
+
+    NONE = 0
+    # It is about this one call, and stays out of run.json.
+    TRANSIENT = enum.auto()
+    # A change in it does not by itself make a job retrain, or a search's trials incomparable.
+    UNHASHED = enum.auto()
+    # It says where or how often a run writes, so a report does not list it.
+    HOUSEKEEPING = enum.auto()
+    # When it is left out, a resumed run keeps the recorded value.
+    STICKY = enum.auto()
+    # Inputs get it among their params.
+    DATA = enum.auto()
+    # The spec is inferred under it, so it cannot change once there are weights.
+    SCHEMA = enum.auto()
+    # Another value gives other weights.
+    WEIGHTS = enum.auto()
+    # Another value gives another export of the same weights.
+    EXPORT = enum.auto()
+    # Every task of a cluster must be given the same value.
+    CLUSTER = enum.auto()
+    # `tune --search` can vary it.
+    SEARCHABLE = enum.auto()
+
+
+def setting(
+    default: Any, convert: Converter, group: str, help: str, metavar: str = "", tags: Tag = Tag.NONE
+) -> Any:
+    """Declares a field of a `Settings` class, and with it a flag and a keyword.
+
+    Args:
+        default: Its value when it is not given.
+        convert: Checks a given value, and returns it in its one stored form.
+        group: The section of `--help` that lists it.
+        help: What `--help` and the function's docstring say of it.
+        metavar: What stands for its value in `--help`. A switch has none.
+        tags: What it means for a run.
+    """
+    metadata = {"convert": convert, "group": group, "help": help, "metavar": metavar, "tags": tags}
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def setting_like(owner: "type[Settings]", name: str, help: str) -> Any:
+    """Declares another class's setting again, with the help text that suits this command."""
+    (field,) = (field for field in dataclasses.fields(owner) if field.name == name)
+    return dataclasses.field(default=field.default, metadata={**field.metadata, "help": help})
+
+
 def whole_number(minimum: int, maximum: int = 2**63 - 1) -> Converter:
+    """Returns the converter of an integer within bounds."""
+
     def convert(value: Any) -> int:
         with contextlib.suppress(ValueError, OverflowError):
             if isinstance(value, str | numbers.Real) and not isinstance(value, bool):
@@ -39,6 +86,8 @@ def whole_number(minimum: int, maximum: int = 2**63 - 1) -> Converter:
 
 
 def number(minimum: float = -math.inf) -> Converter:
+    """Returns the converter of a finite float."""
+
     def convert(value: Any) -> float:
         with contextlib.suppress(ValueError, TypeError):
             found = float(value)
@@ -50,6 +99,8 @@ def number(minimum: float = -math.inf) -> Converter:
 
 
 def one_of(*choices: str) -> Converter:
+    """Returns the converter of one of several words."""
+
     def convert(value: Any) -> str:
         if value not in choices:
             raise ValueError(f"one of {', '.join(choices)}")
@@ -59,23 +110,36 @@ def one_of(*choices: str) -> Converter:
 
 
 def switch(value: Any) -> bool:
+    """The converter of a flag that takes no value."""
     if not isinstance(value, bool):
         raise ValueError("True or False")
     return value
 
 
 def text(value: Any) -> str:
-    """Also takes a path."""
+    """The converter of a text or a path."""
     if not isinstance(value, str | os.PathLike) or value == "":
         raise ValueError("text that is not empty")
     return str(os.fspath(value))
 
 
 def texts(value: Any) -> tuple[str, ...]:
-    """Takes a list, or one text with commas."""
+    """The converter of a list, which may be one text with commas."""
     if isinstance(value, str):
         return tuple(item.strip() for item in value.split(",") if item.strip())
     return tuple(map(text, value if isinstance(value, Iterable) else [value]))
+
+
+def data_items(value: Any) -> tuple[Any, ...]:
+    """The converter of `--data`. Returns absolute paths, or a table in memory as the only item."""
+    first = value[0] if isinstance(value, tuple) and len(value) == 1 else value
+    if hasattr(first, "keys"):
+        return (first,)
+    if hasattr(value, "shape"):
+        raise ValueError('paths, a DataFrame, or arrays by name such as {"x": x, "label": y}')
+    # An existing path is taken whole, even with a comma in it.
+    is_one = isinstance(value, str) and path_exists(value)
+    return tuple(map(absolute_location, [value] if is_one else texts(value)))
 
 
 def _verbosity(value: Any) -> str:
@@ -88,15 +152,22 @@ def _verbosity(value: Any) -> str:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What every verb takes. Making an instance converts and checks each field."""
+    """What every command takes. Making an instance converts and checks each field."""
 
-    json: bool = setting(False, switch, "Output", "Print the result to stdout as one JSON object.")
+    json: bool = setting(
+        False,
+        switch,
+        "Output",
+        "Print the result to stdout as one JSON object.",
+        tags=Tag.TRANSIENT | Tag.UNHASHED,
+    )
     verbosity: str = setting(
         "error",
         _verbosity,
         "Output",
         "The lowest level of TensorFlow's own messages to show: debug, info, warning or error.",
         "LEVEL",
+        Tag.TRANSIENT | Tag.UNHASHED,
     )
 
     def __post_init__(self) -> None:
@@ -110,37 +181,59 @@ class Settings:
                 ) from None
             object.__setattr__(self, field.name, value)
 
+    @classmethod
+    def names_tagged(cls, tag: Tag) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls) if tag in field.metadata["tags"]]
 
-class Outcome(Protocol):
-    """What a verb returns. Its `str` is what the command line prints."""
+    def tagged(self, tag: Tag) -> dict[str, Any]:
+        """Returns the values of the settings that have a tag."""
+        return {name: getattr(self, name) for name in self.names_tagged(tag)}
 
-    def to_json(self) -> dict[str, Any]: ...
+    def given(self) -> dict[str, Any]:
+        """Returns the settings that differ from their defaults."""
+        values = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return {field.name: value for field, value in values if value != field.default}
+
+
+@dataclasses.dataclass(frozen=True)
+class CommandResult:
+    """What a command returns. Its `str` is what the command line prints."""
+
+    @property
+    def exit_code(self) -> int:
+        """What the command line exits with."""
+        return 0
+
+    def to_json(self) -> dict[str, Any]:
+        """Returns what `--json` prints."""
+        return dataclasses.asdict(self)
 
 
 Keywords = ParamSpec("Keywords")
 AnySettings = TypeVar("AnySettings", bound=Settings)
-AnyOutcome = TypeVar("AnyOutcome", bound=Outcome)
+AnyResult = TypeVar("AnyResult", bound=CommandResult)
 
 
 def takes_keywords_of(
     settings_class: Callable[Keywords, AnySettings],
-) -> Callable[[Callable[[AnySettings], AnyOutcome]], Callable[Keywords, AnyOutcome]]:
+) -> Callable[[Callable[[AnySettings], AnyResult]], Callable[Keywords, AnyResult]]:
     """Turns a function of one settings object into a function of that class's keywords."""
     signature = inspect.signature(settings_class)
     fields = dataclasses.fields(settings_class)  # type: ignore[arg-type]
 
-    def decorate(work: Callable[[AnySettings], AnyOutcome]) -> Callable[Keywords, AnyOutcome]:
+    def decorate(work: Callable[[AnySettings], AnyResult]) -> Callable[Keywords, AnyResult]:
         @functools.wraps(work)
-        def call(*args: Keywords.args, **keywords: Keywords.kwargs) -> AnyOutcome:
-            for name in keywords.keys() - signature.parameters.keys():
-                raise ConfigError(f"Unknown keyword {name}. {suggest(name, signature.parameters)}")
+        def call(*args: Keywords.args, **keywords: Keywords.kwargs) -> AnyResult:
+            if unknown := sorted(keywords.keys() - signature.parameters.keys()):
+                hint = suggest(unknown[0], signature.parameters)
+                raise ConfigError(f"Unknown keyword {unknown[0]}.", hint)
             settings = settings_class(*args, **keywords)
             if not settings.json:
                 return work(settings)
             with contextlib.redirect_stdout(sys.stderr):  # A plugin's prints would spoil the JSON.
-                outcome = work(settings)
-            print(json.dumps(outcome.to_json()))
-            return outcome
+                result = work(settings)
+            print(json.dumps(result.to_json()))
+            return result
 
         arguments = "".join(f"\n    {field.name}: {field.metadata['help']}" for field in fields)
         call.__doc__ = f"{inspect.getdoc(work)}\n\nArgs:{arguments}"

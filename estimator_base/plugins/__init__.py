@@ -1,1 +1,1 @@
-"""How users' functions are registered, found, given params and held to account."""
+"""How users' functions are registered, found, loaded and given params."""

@@ -13,7 +13,10 @@ from estimator_base.errors import ConfigError
 
 @dataclasses.dataclass(frozen=True)
 class _Text:
-    """A value from `a=1,b=x`, whose type is not known until it meets its default."""
+    """A value from `a=1,b=x`, whose type is not known until it meets its default.
+
+    Its repr is part of the settings hash that jobs and searches store.
+    """
 
     text: str
 

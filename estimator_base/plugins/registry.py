@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from estimator_base.errors import ConfigError, suggest
-from estimator_base.plugins.loading import as_tf1_if, load_function, load_module
-from estimator_base.plugins.user_code import is_users_file
-from estimator_base.tf1.sources import may_be_tf1, was_loaded_as_tf1
+from estimator_base.plugins.loader import as_tf1_if, load_function, load_module
+from estimator_base.tf1.imports import may_be_tf1, was_loaded_as_tf1
+from estimator_base.user_code import is_users_file
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # A registered name, "some.module:function", "file.py:function", or the function itself.
@@ -35,6 +35,8 @@ class Origin:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plugin:
+    """A user's function, with the name and the declarations that it was registered under."""
+
     name: str
     function: Callable[..., Any]
     origin: Origin
@@ -47,8 +49,8 @@ class Plugin:
         """Returns the plugin as a run with or without `--tf1` calls it. Built-ins never change."""
         if not tf1 and was_loaded_as_tf1(self.origin.module):
             raise ConfigError(
-                f"This process loaded {self.origin} as TensorFlow 1 source. Pass tf1=True again, "
-                "or start a new process."
+                f"This process loaded {self.origin} as TensorFlow 1 source.",
+                "Pass tf1=True again, or start a new process.",
             )
         is_users = may_be_tf1({"__name__": self.origin.module, "__file__": self.origin.file})
         return dataclasses.replace(self, tf1=True) if tf1 and is_users else self
@@ -76,6 +78,8 @@ AnyPlugin = TypeVar("AnyPlugin", bound=Plugin)
 
 
 class Registry(Generic[AnyPlugin]):
+    """The plugins of one kind, by name."""
+
     def __init__(self, kind: str, plugin_class: type[AnyPlugin], built_ins: str = "") -> None:
         """`built_ins` is the module whose import registers the plugins that we ship."""
         self._kind, self._plugin_class, self._built_ins = kind, plugin_class, built_ins
@@ -91,11 +95,12 @@ class Registry(Generic[AnyPlugin]):
 
         def register(function: Function) -> Function:
             origin = Origin.of(inspect.currentframe().f_back.f_globals)  # type: ignore[union-attr]
-            rival = self.all().get(name)
-            if rival and str(rival.origin) != str(origin):
+            existing = self.all().get(name)
+            if existing and str(existing.origin) != str(origin):
                 raise ConfigError(
-                    f"The {self._kind} name {name!r} is claimed by both {rival.origin} and "
-                    f"{origin}. Rename one."
+                    f"The {self._kind} name {name!r} is claimed by both {existing.origin} and "
+                    f"{origin}.",
+                    "Rename one.",
                 )
             self._plugins[name] = self._plugin_class(
                 name=name, function=function, origin=origin, **fields
@@ -110,12 +115,13 @@ class Registry(Generic[AnyPlugin]):
         return dict(sorted(self._plugins.items()))
 
     def find(self, reference: PluginRef) -> AnyPlugin:
+        """Returns a registered plugin, or else wraps the function that the reference names."""
         plugins = self.all()
         if isinstance(reference, str) and ":" not in reference:
             if reference not in plugins:
                 raise ConfigError(
-                    f"Unknown {self._kind} {reference!r}. {suggest(reference, plugins)} "
-                    "Load your own with --plugins=FILE."
+                    f"Unknown {self._kind} {reference!r}.",
+                    f"{suggest(reference, plugins)} Load your own with --plugins=FILE.",
                 )
             return plugins[reference]
         function = load_function(reference) if isinstance(reference, str) else reference

@@ -1,1 +1,1 @@
-"""The verb `script`. It lives here because an old project may have a `trainer` of its own."""
+"""The command `script`. It is here because an old project may have a `trainer` of its own."""

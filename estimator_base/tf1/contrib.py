@@ -27,9 +27,10 @@ class _Part(ModuleType):
         if name == "__all__":
             names = (getattr(module, "__all__", dir(module)) for module in self._modules())
             return [each for listed in names for each in listed if not each.startswith("_")]
-        for module in () if name.startswith("_") else self._modules():
-            if hasattr(module, name):
-                return getattr(module, name)
+        if not name.startswith("_"):
+            for module in self._modules():
+                if hasattr(module, name):
+                    return getattr(module, name)
         raise AttributeError(
             f"{self.__name__}.{name} is not supplied. Of tf.contrib, --tf1 has only layers and "
             "framework (as far as tf-slim has them), tpu and predictor.from_saved_model. Replace "
@@ -40,7 +41,8 @@ class _Part(ModuleType):
         needs_slim = any(source.startswith("tf_slim") for source in self._sources)
         if needs_slim and not importlib.util.find_spec("tf_slim"):
             raise ConfigError(
-                f"{self.__name__} needs tf-slim. Install the extra `tf1`, or `pip install tf-slim`."
+                f"{self.__name__} needs tf-slim.",
+                "Install the extra `tf1`, or `pip install tf-slim`.",
             )
         return [importlib.import_module(source) for source in self._sources]
 

@@ -7,15 +7,20 @@ is told who is importing, so that is what is replaced.
 import builtins
 import functools
 import importlib
+import sys
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 from estimator_base.tf1.contrib import CONTRIB, import_from_contrib
-from estimator_base.tf1.sources import MARK, may_be_tf1
+from estimator_base.user_code import is_users_file
 
 # Packages that lie under `tensorflow` but outside its versioned API.
 _UNVERSIONED = ("python", "core", "compiler", "tools")
+# A global of each module that was loaded as TensorFlow 1 source.
+_TF1_MARK = "__tensorflow_1__"
+# Installed packages whose names start so are written for TensorFlow 2.
+_CURRENT_LIBRARIES = ("tensorflow", "tensorboard", "tf_", "keras", "mlflow")
 
 
 def _v1() -> ModuleType:
@@ -36,6 +41,8 @@ class _Tensorflow1(ModuleType):
 
 
 class Redirection:
+    """Takes the place of `__import__`, and does nothing until `is_on` is set."""
+
     def __init__(self) -> None:
         self.is_on = False
         self._root = _Tensorflow1("tensorflow")
@@ -44,7 +51,7 @@ class Redirection:
     def keep_on_for(self, module: object) -> None:
         """So that an import within one of its functions gives the same, whenever that runs."""
         if type(module) is ModuleType and may_be_tf1(vars(module)):
-            vars(module)[MARK] = True
+            vars(module)[_TF1_MARK] = True
 
     def __call__(
         self,
@@ -61,7 +68,7 @@ class Redirection:
         return module if fromlist else self._root
 
     def _applies_to(self, importer: Mapping[str, Any]) -> bool:
-        return MARK in importer or (self.is_on and may_be_tf1(importer))
+        return _TF1_MARK in importer or (self.is_on and may_be_tf1(importer))
 
     def _find(self, below: str, names: Sequence[str]) -> ModuleType:
         importlib.import_module("tensorflow")
@@ -80,3 +87,16 @@ def redirection() -> Redirection:
     """Installs the redirection, which does nothing until it is turned on."""
     installed = builtins.__import__ = Redirection()
     return installed
+
+
+def may_be_tf1(module_globals: Mapping[str, Any]) -> bool:
+    """Whether a module is the user's own, rather than a library written for TensorFlow 2."""
+    name, file = module_globals.get("__name__", ""), module_globals.get("__file__")
+    if not isinstance(file, str):
+        return name == "__main__"
+    is_current = "-packages" in file and name.startswith(_CURRENT_LIBRARIES)
+    return not is_current and is_users_file(file)
+
+
+def was_loaded_as_tf1(module_name: str) -> bool:
+    return _TF1_MARK in getattr(sys.modules.get(module_name), "__dict__", ())

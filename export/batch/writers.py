@@ -16,7 +16,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from estimator_base.errors import ConfigError, ExportError
-from estimator_base.files import flush_to_disk
+from estimator_base.storage.folder import Storage
 
 Columns = dict[str, NDArray[Any]]
 
@@ -30,7 +30,7 @@ def writing(path: Path) -> Iterator[Callable[[Columns], None]]:
             draft = Path(folder, path.name)
             with draft.open("wb") as file, contextlib.ExitStack() as stack:
                 yield _Writer(file, path.suffix.lower(), stack).write
-            flush_to_disk([draft])
+            Storage(draft.parent).commit(draft.name)
             os.replace(draft, path)
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}. Use another --output.") from None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from estimator_base.failpoints import failpoint
 from export.building.serving_graph import ServingGraph
 from export.building.verification import Reference, verify
 from export.finishing import finish_files
@@ -46,6 +47,7 @@ def stage_version(
     options: Options,
 ) -> Path:
     """Returns a verified SavedModel within `staging`."""
+    failpoint("export.build")
     serving = ServingGraph(estimator, spec)
     session = new_session_config()
     session.graph_options.rewrite_options.disable_meta_optimizer = True  # It only copies weights.
@@ -60,6 +62,7 @@ def stage_version(
     write_saved_model(folder, saved_model)
     finish_files(folder, as_text=options.as_text, freeze=options.freeze, keep=serving.named_tensors)
     with load_predictor(folder) as predictor:
+        failpoint("export.verify")
         verify(predictor, serving.pairings, references, options.random_outputs)
         requests = {}
         for name, pairing in serving.pairings.items():

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import ExportError, listing
-from estimator_base.plugins.user_code import blame
+from estimator_base.user_code import wrap_user_errors
 from export.examples import fits_in_example, parse_examples, serialize_examples
 from export.receivers import RECEIVERS, Encoder, ReceiverPlugin
 from input_fns import Feature, Spec
@@ -60,7 +60,7 @@ def build_forms(
 
 
 def _registered_form(plugin: ReceiverPlugin, params: dict[str, Any]) -> Form:
-    with blame(ExportError, f"The receiver {plugin.name!r}"):
+    with wrap_user_errors(ExportError, f"The receiver {plugin.name!r}"):
         receiver = plugin.call(params=params)
     if not isinstance(receiver, tf.estimator.export.ServingInputReceiver):
         raise ExportError(

@@ -10,7 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from estimator_base.errors import DataError, ExportError
-from estimator_base.plugins.user_code import blame
+from estimator_base.user_code import wrap_user_errors
 from export.building.optional_inputs import with_optional_features
 from export.building.output_sets import output_sets
 from export.building.serving_graph import Pairing
@@ -84,7 +84,7 @@ def verify(
         _refuse_nan(reference)
     for name, pairing in pairings.items():
         for reference in references:
-            with blame(ExportError, f"Encoding rows for the signature {name}"):
+            with wrap_user_errors(ExportError, f"Encoding rows for the signature {name}"):
                 inputs = pairing.encode(reference.features)
             served = _call(predictor, name, inputs)
             for key, trained in reference.outputs[pairing.output_set].items():

@@ -9,7 +9,7 @@ from google.protobuf import message, text_format
 from estimator_base.errors import ExportError, listing
 from export.graphs.collections import names_in
 from export.graphs.private import AssetFileDef, MetaGraphDef, SavedModel
-from export.versions import BINARY_FILE, TEXT_FILE
+from export.store import BINARY_FILE, TEXT_FILE
 
 SERVE = ("serve",)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_base.progress import table
+from estimator_base.display import format_table
 from export.graphs.nodes import ancestors
 from export.graphs.private import MetaGraphDef
 from input_fns.features import describe_tensor
@@ -73,7 +73,7 @@ class Signature:
 
     def __str__(self) -> str:
         sides = {"feed": self.inputs, "fetch": self.outputs}
-        return table(
+        return format_table(
             (side, tensor.name, tensor, "" if tensor.name == f"{key}:0" else f"key: {key}")
             for side, tensors in sides.items()
             for key, tensor in tensors.items()

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from estimator_base.errors import ConfigError, ExportError
-from export.finishing import finish_files, publishing
+from estimator_base.storage.folder import Storage
+from export.finishing import finish_files, staging_folder
 from export.graphs.nodes import by_name, op_types
 from export.graphs.saved_model_file import SERVE
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
 from export.made_up import made_up_inputs
-from export.manifest import read_manifest, spec_of
 from export.predictor import load_predictor
 from export.reuse.conversion import write_converted
 from export.reuse.verification import verify_converted
@@ -24,21 +23,22 @@ from export.serving_rules.warm_up import write_warm_up
 from export.sources.checkpoint_files import with_moving_averages
 from export.sources.finding import read_source
 from export.sources.source import Source
+from export.store import ExportStore, SavedModelDir, Version
 from export.verbs.converting import ConvertSettings
-from export.versions import publish
 
 _ROWS_TO_COMPARE = 3
 
 
-def convert_source(settings: ConvertSettings, export_dir: Path) -> tuple[Path, Signature]:
+def convert_source(settings: ConvertSettings, store: ExportStore) -> tuple[Version, Signature]:
     source = read_source(settings.source, settings.tags)
-    if export_dir.resolve().is_relative_to(source.path.resolve()):
+    if store.storage.path.resolve().is_relative_to(source.path.resolve()):
         raise ConfigError(
-            f"{export_dir} is inside the source, which must not change. Use another --output."
+            f"{store} is inside the source, which must not change. Use another --output."
         )
     feeds, fetches = dict(settings.feeds or {}), dict(settings.fetches or {})  # type: ignore[arg-type]
     signatures = wanted_signatures(source, feeds, fetches, settings.signature)
-    spec = spec_of(source.path) if source.path.is_dir() else None
+    source_dir = SavedModelDir(Storage(source.path))
+    spec = source_dir.spec
 
     def made_up(signature: Signature) -> dict[str, Any]:
         return made_up_inputs(
@@ -62,20 +62,21 @@ def convert_source(settings: ConvertSettings, export_dir: Path) -> tuple[Path, S
                 write_warm_up(folder, predictor, requests)
             return predictor.signature()
 
-    with publishing(export_dir) as staging:
+    with staging_folder(store) as staging:
         if settings.use_moving_averages:
             source.weights = with_moving_averages(source.weights, str(staging / "averages"))
-        folder, result = staging / "model", None
+        folder, result = staging.path / "model", None
         default = signatures[DEFAULT_SIGNATURE]
         if feeds and (freed := with_any_batch_size(default)) != default:
             try:
                 result = converted(signatures | {DEFAULT_SIGNATURE: freed}, folder)
             except ExportError:  # The graph may need its batch size after all.
-                shutil.rmtree(folder, ignore_errors=True)
+                staging.delete("model")
         result = result or converted(signatures, folder)
-        if spec and not (feeds or fetches) and (manifest := read_manifest(source.path)):
-            manifest.write(folder)
-        return publish(folder, export_dir), result
+        staged = SavedModelDir(Storage(folder))
+        if source_dir.manifest and not (feeds or fetches):
+            staged.write_manifest(source_dir.manifest)
+        return store.publish(staged), result
 
 
 def _shaped(shape: tuple[int | None, ...] | None, tensor: Tensor) -> Tensor:

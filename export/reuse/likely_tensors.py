@@ -4,7 +4,7 @@ import re
 
 import tensorflow as tf
 
-from estimator_base.progress import table
+from estimator_base.display import format_table
 from export.graphs.nodes import VARIABLE_OPS, by_name, descendants
 from export.graphs.signatures import Tensor
 from export.sources.source import Source
@@ -42,4 +42,4 @@ def likely_tensors(source: Source) -> str:
         for side, tensors in (("feed", feeds), ("fetch", fetches))
         for tensor in list({t.name: t for t in tensors if t.dtype != tf.resource}.values())[:_MOST]
     ]
-    return table(rows, indent="  ")
+    return format_table(rows, indent="  ")

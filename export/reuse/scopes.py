@@ -6,12 +6,12 @@ from pathlib import Path
 import tensorflow as tf
 
 from estimator_base.errors import ExportError, suggest
-from estimator_base.folders import writable_folder
+from estimator_base.storage.folder import open_storage
 from export.graphs.collections import KEYS, messages_in, names_in
 from export.graphs.nodes import interpose, op_name
 from export.graphs.saved_model_file import SERVE
 from export.reuse.piece import Piece
-from export.versions import staging_folder
+from export.store import ExportStore
 
 
 def save_scope(
@@ -22,7 +22,7 @@ def save_scope(
     Each tensor from outside the scope becomes an input. Returns, for each of them, its name here
     and the name to give it in `import_model`.
     """
-    folder, prefix = writable_folder(path, "path"), f"{scope.strip('/')}/"
+    folder, prefix = open_storage(path, "path"), f"{scope.strip('/')}/"
     if folder.exists():
         raise ExportError(f"{folder} already exists. Give a new path.")
     graph = tf.compat.v1.train.export_meta_graph(graph=session.graph)
@@ -53,7 +53,8 @@ def save_scope(
     variables = session.graph.get_collection(KEYS.GLOBAL_VARIABLES, prefix)
     values = session.run({variable.op.name: variable for variable in variables})
     piece = Piece(graph, renames, values=values, set_up=set_up, assets=assets, renames=renames)
-    with staging_folder(folder.parent) as staging:
-        piece.save(staging / "model", SERVE)
-        (staging / "model").rename(folder)
+    with ExportStore(folder.parent).staging() as staging:
+        piece.save(staging.path / "model", SERVE)
+        if not folder.parent.commit_folder(staging / "model", folder.name):
+            raise ExportError(f"{folder} already exists. Give a new path.")
     return inputs

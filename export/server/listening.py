@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import ipaddress
-import signal
 import socket
 import threading
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import uvicorn
 
 from estimator_base.errors import ConfigError
 from estimator_base.progress import notify
+from estimator_base.signals import STOP_SIGNALS, handling_signals
 from export.server.grpc_api import GrpcApi
 from export.server.model import Model
 from export.server.rest import RestApi
@@ -89,11 +89,5 @@ def _stopping(rest: uvicorn.Server, rpc: grpc.Server) -> Iterator[None]:
         rest.handle_exit(number, frame)
         threading.Thread(target=rpc.stop, args=[SECONDS_TO_FINISH]).start()
 
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main_thread else ()
-    usual = {number: signal.signal(number, stop) for number in numbers}
-    try:
+    with handling_signals(STOP_SIGNALS, stop):
         yield
-    finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)

@@ -12,9 +12,10 @@ from tensorflow_serving.apis import get_model_status_pb2
 
 from estimator_base.errors import ExportError
 from estimator_base.progress import notify
+from estimator_base.storage.folder import Storage
 from export.server.servable import Servable
 from export.serving_rules.refusals import BadRequest
-from export.versions import is_saved_model, versions_in
+from export.store import ExportStore, SavedModelDir
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _ENDED_VERSIONS_LISTED = 20
@@ -108,10 +109,11 @@ class Model:
         return f"Version {served.number} of {self.name} is served." if served else "None is served."
 
     def _versions(self) -> dict[int, Path]:
-        if is_saved_model(self._folder):
+        if SavedModelDir(Storage(self._folder)).has_graph:
             name = self._folder.name
             return {int(name) if re.fullmatch(r"\d{1,18}", name) else 1: self._folder}
-        return {int(v.name): v for v in versions_in(self._folder) if int(v.name) < 2**63}
+        versions = ExportStore(Storage(self._folder)).versions()
+        return {version.number: version.path for version in versions if version.number < 2**63}
 
     def _swap(self, new: Servable | None) -> None:
         old, self._served = self._served and self._served.number, new

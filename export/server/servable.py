@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from tensorflow_serving.apis import get_model_metadata_pb2
 
 from estimator_base.errors import ExportError, listing
+from estimator_base.storage.folder import Storage
 from export.feeds import as_array
 from export.graphs.saved_model_file import SERVE
-from export.manifest import read_manifest
 from export.predictor import Predictor
 from export.serving_rules.findings import in_the_graph
 from export.serving_rules.methods import method_problem
@@ -23,6 +23,7 @@ from export.serving_rules.refusals import BadRequest, fix_for_values
 from export.serving_rules.rest_requests import named_signature, shape_problems
 from export.serving_rules.warm_up import warm_up
 from export.sources.source import Source
+from export.store import SavedModelDir
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -43,7 +44,7 @@ class Servable:
                 raise ExportError(f"{finding.problem} {finding.fix}")
         self.signatures, self.signature_defs = source.signatures, source.graph.signature_def
         # Other tools' exports declare shapes that their own clients do not keep to.
-        self._holds_to_shapes = read_manifest(folder) is not None
+        self._holds_to_shapes = SavedModelDir(Storage(folder)).manifest is not None
         self._predictor = Predictor.taking_any_shape(source)
         weakref.finalize(self, self._predictor.close)
         # How long its last REST call took.

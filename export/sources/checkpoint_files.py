@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from estimator_base.bridge.internals import running_ops_at_once
 from estimator_base.errors import ExportError
-from estimator_base.op_errors import op_error_text
+from estimator_base.user_code import op_error_text
 
 _AVERAGE = "/ExponentialMovingAverage"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from estimator_base.errors import ExportError
-from estimator_base.files import absolute_path
+from estimator_base.storage.folder import Storage, absolute_path
 from export.graphs.collections import KEYS, messages_in, names_in
 from export.graphs.nodes import op_name
 from export.graphs.private import MetaGraphDef
@@ -16,7 +16,12 @@ from export.sources.checkpoint_files import checkpoint_prefix
 from export.sources.keras_file import KERAS_SUFFIXES, read_keras_file
 from export.sources.session_bundle import BUNDLE_FILE, read_session_bundle
 from export.sources.source import Source
-from export.versions import BINARY_FILE, TEXT_FILE, is_saved_model, versions_in
+from export.store import (
+    BINARY_FILE,
+    TEXT_FILE,
+    ExportStore,
+    SavedModelDir,
+)
 
 
 def read_source(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> Source:
@@ -36,8 +41,9 @@ def read_source(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> Sourc
 
 
 def _read_folder(given: Path, tags: Sequence[str]) -> Source:
-    for folder in (given, *versions_in(given)[-1:]):
-        if is_saved_model(folder):
+    newest = [version.path for version in ExportStore(Storage(given)).versions()[-1:]]
+    for folder in (given, *newest):
+        if SavedModelDir(Storage(folder)).has_graph:
             return Source.of_saved_model(folder, tags)
         if (folder / BUNDLE_FILE).exists():
             return read_session_bundle(folder)

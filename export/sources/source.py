@@ -11,7 +11,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from estimator_base.errors import ExportError, suggest
-from estimator_base.op_errors import op_error_text
+from estimator_base.user_code import op_error_text
 from export.graphs.nodes import VARIABLE_OPS, tensor_name
 from export.graphs.portability import clear_devices
 from export.graphs.private import MetaGraphDef

@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from estimator_base.cli.settings import setting, takes_keywords_of, text
+from estimator_base.cli.settings import CommandResult, setting, takes_keywords_of, text
 from estimator_base.errors import ConfigError, ExportError
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.tf_logging import tensorflow_logging
+from export.store import find_saved_model
 from export.verbs.settings import ModelSettings
-from export.versions import find_saved_model
 
 if TYPE_CHECKING:
     from export.serving_rules.findings import Finding
@@ -24,7 +24,7 @@ class CheckSettings(ModelSettings):
 
 
 @dataclasses.dataclass(frozen=True)
-class Verdict:
+class Verdict(CommandResult):
     path: str
     findings: list["Finding"]
 
@@ -51,7 +51,7 @@ class Verdict:
 @takes_keywords_of(CheckSettings)
 def check(settings: CheckSettings) -> Verdict:
     """Say whether TensorFlow Serving will load and run a SavedModel, and how to mend it."""
-    folder = find_saved_model(settings.path)
+    folder = find_saved_model(settings.path).path
     with tensorflow_logging(settings.verbosity):
         from export.serving_rules.findings import find_all
         from export.serving_rules.refusals import LARGEST_REQUEST

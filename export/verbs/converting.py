@@ -6,10 +6,11 @@ import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from estimator_base.cli.settings import setting, takes_keywords_of, text, texts
+from estimator_base.cli.settings import CommandResult, setting, takes_keywords_of, text, texts
 from estimator_base.errors import ConfigError
-from estimator_base.folders import writable_folder
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.storage.folder import open_storage
+from estimator_base.tf_logging import tensorflow_logging
+from export.store import ExportStore
 from export.verbs.settings import PublishSettings, RowSettings, source_tags
 
 if TYPE_CHECKING:
@@ -53,12 +54,9 @@ class ConvertSettings(RowSettings, PublishSettings):
 
 
 @dataclasses.dataclass(frozen=True)
-class Converted:
+class Converted(CommandResult):
     saved_model: str
     signature: "Signature"
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
     def __str__(self) -> str:
         return f"{self.saved_model}\n{textwrap.indent(str(self.signature), '  ')}"
@@ -69,9 +67,9 @@ def convert(settings: ConvertSettings) -> Converted:
     """Make a verified, versioned SavedModel of an older or foreign saved graph."""
     if not settings.output:
         raise ConfigError("Name the export folder with --output=DIR.")
-    export_dir = writable_folder(settings.output, "output")
+    store = ExportStore(open_storage(settings.output, "output"))
     with tensorflow_logging(settings.verbosity):
         from export.reuse.converter import convert_source
 
-        version, signature = convert_source(settings, export_dir)
+        version, signature = convert_source(settings, store)
     return Converted(str(version), signature)

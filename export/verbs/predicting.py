@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_base.cli.settings import (
+    CommandResult,
     setting,
     switch,
     takes_keywords_of,
@@ -15,12 +16,11 @@ from estimator_base.cli.settings import (
     whole_number,
 )
 from estimator_base.errors import ConfigError
-from estimator_base.files import absolute_path
-from estimator_base.quiet import tensorflow_logging
-from export.manifest import spec_of
+from estimator_base.storage.data_files import list_files
+from estimator_base.storage.folder import Storage, absolute_path
+from estimator_base.tf_logging import tensorflow_logging
+from export.store import SavedModelDir, find_saved_model
 from export.verbs.settings import ModelSettings, RowSettings, source_tags
-from export.versions import find_saved_model
-from input_fns.paths import list_files
 
 _FORMATS = (".csv", ".jsonl", ".parquet")
 
@@ -41,13 +41,10 @@ class PredictSettings(RowSettings, ModelSettings):
 
 
 @dataclasses.dataclass(frozen=True)
-class Predicted:
+class Predicted(CommandResult):
     output: str
     rows: int
     notes: list[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
     def __str__(self) -> str:
         return "\n".join(
@@ -58,7 +55,7 @@ class Predicted:
 @takes_keywords_of(PredictSettings)
 def predict(settings: PredictSettings) -> Predicted:
     """Write a SavedModel's predictions for each row of a file, in their order."""
-    folder = find_saved_model(settings.path)
+    folder = find_saved_model(settings.path).path
     output = _checked_output(settings, folder)
     with tensorflow_logging(settings.verbosity):
         from export.batch.prediction import predict_once, predict_rows
@@ -76,7 +73,9 @@ def predict(settings: PredictSettings) -> Predicted:
                 return Predicted(str(output), count, [])
             if not settings.data:
                 raise ConfigError("Name the rows to predict for with --data=PATH.")
-            inputs = RowInputs(source.graph.graph_def, signature, spec_of(folder))
+            inputs = RowInputs(
+                source.graph.graph_def, signature, SavedModelDir(Storage(folder)).spec
+            )
             keys = list(settings.key)
             chunks = read_all(settings.data, reading, settings.input, inputs.column_names + keys)
             count = predict_rows(

@@ -2,16 +2,20 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
-from estimator_base.cli.settings import setting, takes_keywords_of, text, whole_number
-from estimator_base.errors import ExportError
-from estimator_base.extras import require_extra
-from estimator_base.files import absolute_path
+from estimator_base.cli.settings import (
+    CommandResult,
+    setting,
+    takes_keywords_of,
+    text,
+    whole_number,
+)
+from estimator_base.errors import ExportError, require_extra
 from estimator_base.progress import notify
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.storage.folder import Storage, absolute_path
+from estimator_base.tf_logging import tensorflow_logging
+from export.store import ExportStore, SavedModelDir
 from export.verbs.settings import ModelSettings, source_tags
-from export.versions import is_saved_model, versions_in
 
 _port = whole_number(0, 65535)
 
@@ -27,11 +31,8 @@ class ServeSettings(ModelSettings):
 
 
 @dataclasses.dataclass(frozen=True)
-class Stopped:
+class Stopped(CommandResult):
     model_name: str
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
     def __str__(self) -> str:
         return f"Stopped serving {self.model_name}."
@@ -44,13 +45,13 @@ def serve(settings: ServeSettings) -> Stopped:
     folder = absolute_path(settings.path)
     if not folder.is_dir():
         raise ExportError(f"There is no folder {folder}. Give the one that holds the versions.")
-    if not versions_in(folder) and (folder / "export").is_dir():
+    if not ExportStore(Storage(folder)).versions() and (folder / "export").is_dir():
         folder /= "export"
-    if is_saved_model(folder):
+    if SavedModelDir(Storage(folder)).has_graph:
         notify(
             f"TensorFlow Serving itself would need a folder of versions, such as {folder.parent}."
         )
-    elif not versions_in(folder):
+    elif not ExportStore(Storage(folder)).versions():
         notify(f"Waiting for a version to appear in {folder}.")
     with tensorflow_logging(settings.verbosity):
         from export.server.listening import listen

@@ -5,8 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from estimator_base.cli.settings import Settings, setting, switch, text, texts
-from input_fns.paths import data_items
+from estimator_base.cli.settings import Settings, Tag, data_items, setting, switch, text, texts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,15 +25,26 @@ class RowSettings(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PublishSettings(Settings):
-    as_text: bool | None = setting(None, switch, "Export", "Write the graph as saved_model.pbtxt.")
+    as_text: bool | None = setting(
+        None, switch, "Export", "Write the graph as saved_model.pbtxt.", tags=Tag.EXPORT
+    )
     freeze: bool | None = setting(
-        None, switch, "Export", "Store the weights as constants in the graph."
+        None, switch, "Export", "Store the weights as constants in the graph.", tags=Tag.EXPORT
     )
     use_moving_averages: bool | None = setting(
-        None, switch, "Export", "Serve each weight's ExponentialMovingAverage in its place."
+        None,
+        switch,
+        "Export",
+        "Serve each weight's ExponentialMovingAverage in its place.",
+        tags=Tag.EXPORT,
     )
     random_outputs: str | Sequence[str] = setting(
-        (), texts, "Export", "Outputs that are meant to be random, and so are not compared.", "A,B"
+        (),
+        texts,
+        "Export",
+        "Outputs that are meant to be random, and so are not compared.",
+        "A,B",
+        Tag.EXPORT,
     )
 
 

@@ -4,10 +4,10 @@ import dataclasses
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from estimator_base.cli.settings import takes_keywords_of
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.cli.settings import CommandResult, takes_keywords_of
+from estimator_base.tf_logging import tensorflow_logging
+from export.store import find_saved_model
 from export.verbs.settings import ModelSettings, source_tags
-from export.versions import find_saved_model
 
 if TYPE_CHECKING:
     from export.graphs.signatures import Signature
@@ -20,7 +20,7 @@ class ShowSettings(ModelSettings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Description:
+class Description(CommandResult):
     path: str
     tensorflow_version: str
     # Of the graph described here, and of the model's others.
@@ -30,9 +30,6 @@ class Description:
     signatures: dict[str, "Signature"]
     python: str | None
     curl: str | None
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
     def __str__(self) -> str:
         others = "".join(f"; also --tags={','.join(tags)}" for tags in self.other_tags)
@@ -52,7 +49,7 @@ class Description:
 @takes_keywords_of(ShowSettings)
 def show(settings: ShowSettings) -> Description:
     """List a SavedModel's signatures and tensors, and how to call it. It runs nothing."""
-    folder = find_saved_model(settings.path)
+    folder = find_saved_model(settings.path).path
     with tensorflow_logging(settings.verbosity):
         from export.describing import snippets, where_the_weights_are
         from export.graphs.saved_model_file import tag_sets_of

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from estimator_base.display import format_table
 from estimator_base.errors import listing
-from estimator_base.progress import table
 from input_fns.columns.profile import Profile
 from input_fns.features import Feature, Spec
 
@@ -25,7 +25,7 @@ def spec_table(spec: Spec, profiles: Mapping[str, Profile], rows: int) -> str:
         lines.append((repr(name)[1:-1][:40], kind, sent, missing, _learned(feature)))
     more = len(columns) - _MOST_LINES
     rest = f"\n  and {more:,} more, which run.json lists" if more > 0 else ""
-    return f"The spec, from {rows:,} training rows:\n{table(lines, indent='  ')}{rest}"
+    return f"The spec, from {rows:,} training rows:\n{format_table(lines, indent='  ')}{rest}"
 
 
 def _learned(feature: Feature) -> str:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_base.errors import DataError, listing
+from estimator_base.storage.data_files import list_files
 from input_fns.arrays import Arrays
 from input_fns.features import Feature
 from input_fns.mnist.idx import read_idx
-from input_fns.paths import list_files
 from input_fns.registry import register_input
 
 _FEATURES = {"input_image": Feature("float32", shape=[784])}

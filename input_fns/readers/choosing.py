@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_base.errors import ConfigError, DataError, listing, suggest
-from input_fns.paths import expand, list_files
+from estimator_base.storage.data_files import expand, list_files
 from input_fns.readers.image_folder import IMAGE_SUFFIXES
 from input_fns.readers.in_memory import read_in_memory
 from input_fns.readers.rows import Reader, Reading, Rows, naming_damage, open_bytes

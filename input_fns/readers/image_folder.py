@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from estimator_base.errors import DataError, listing
-from input_fns.paths import list_files
+from estimator_base.storage.data_files import list_files
 from input_fns.readers.cells import Cells
 from input_fns.readers.rows import Reading, Rows, naming_damage
 

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 
 from estimator_base.bridge.internals import running_ops_at_once
 from estimator_base.errors import DataError
-from estimator_base.op_errors import op_error_text
+from estimator_base.user_code import op_error_text
 from input_fns.readers.cells import Cells
 from input_fns.readers.rows import (
     Reading,

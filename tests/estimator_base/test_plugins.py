@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from estimator_base.fingerprints import code_fingerprint
-from estimator_base.plugins.loading import load_function, load_plugins
+from estimator_base.plugins.loader import load_function, load_plugins
 from model_fns import register_model
 from model_fns.registry import MODELS
 from tests.support import line

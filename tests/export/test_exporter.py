@@ -7,12 +7,23 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from estimator_base.storage.folder import Storage
 from export import ExportError, load_predictor, register_receiver, show
 from export.examples import serialize_examples
-from export.versions import publish, staging_folder, versions_in
+from export.store import ExportStore, SavedModelDir
 from input_fns import Arrays
 from model_fns import ModelError, register_estimator
-from tests.support import plane, points_of, regress, run, saved_steps, session_run, snapshot, v1
+from tests.support import (
+    plane,
+    points_of,
+    regress,
+    run,
+    saved_steps,
+    session_run,
+    snapshot,
+    v1,
+    versions_in,
+)
 
 X, Y = points_of()
 Receiver = tf.estimator.export.ServingInputReceiver
@@ -194,10 +205,10 @@ def test_an_export_stands_alone_and_holds_no_path_or_row(tmp_path):
 
 
 def publish_one(export_dir):
-    with staging_folder(export_dir) as staging:
-        (staging / "model").mkdir()
-        (staging / "model/file").touch()
-        return publish(staging / "model", export_dir)
+    store = ExportStore(Storage(export_dir))
+    with store.staging() as staging:
+        staging.write("model/file", b"")
+        return store.publish(SavedModelDir(staging / "model")).path
 
 
 def test_versions_increase_even_when_the_clock_is_behind():

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError, ModelError
-from estimator_base.plugins.loading import load_plugins
+from estimator_base.plugins.loader import load_plugins
 from estimator_base.tf1.mode import tensorflow_1
 from tests.foreign import doubler
 from tests.support import ROOT, run, session_run, v1, weights

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from export import load_predictor
-from export.manifest import read_manifest
+from export.store import find_saved_model
 from tests.processes import Fault, Trainer
 from tests.support import points, saved_steps, snapshot, v1
 from trainer import ConfigError, evaluate_run, export_run, run_experiment
@@ -57,7 +57,7 @@ def test_the_best_checkpoint_is_kept_exported_and_evaluated():
     for again in (run(best="loss", early_stopping=3), run_experiment(model_dir="run")):
         assert (again.saved_model, snapshot("run")) == (result.saved_model, before)
     exported = export_run(model_dir="run")
-    manifests = [read_manifest(Path(each.saved_model)) for each in (result, exported)]
+    manifests = [find_saved_model(each.saved_model).manifest for each in (result, exported)]
     for each in (result, exported, evaluate_run(model_dir="run"), *manifests):
         assert (each.global_step, each.metrics["loss"]) == (40, 2)
     with load_predictor(result.saved_model) as predictor:
@@ -102,12 +102,12 @@ def test_a_metric_that_is_always_nan_has_no_best():
 def test_kills_around_each_evaluation_do_not_change_the_outcome():
     settings = SETTINGS | {"best": "loss", "early_stopping": 3}
     flags = [f"--{name}={value}" for name, value in settings.items()]
-    for function, nth in [
-        ("trainer.stages.scoring.score", 4),  # The best is saved, and not yet evaluated.
-        ("trainer.runs.checkpoints.Checkpoints.prune", 2),  # The former best is not yet deleted.
-        ("trainer.stages.scoring.score", 3),  # The evaluation that will stop the run.
+    for point, nth in [
+        ("evaluation.run", 4),  # The best is saved, and not yet evaluated.
+        ("checkpoint.prune", 2),  # The former best is not yet deleted.
+        ("evaluation.run", 3),  # The evaluation that will stop the run.
     ]:
-        fault = Fault(partial(signal.raise_signal, signal.SIGKILL), function, nth)
+        fault = Fault(partial(signal.raise_signal, signal.SIGKILL), point, nth)
         Trainer(*flags, fault=fault).ends_with(-signal.SIGKILL)
     assert run(**settings).global_step == 40
     assert saved_steps("run") == [40, 70]

@@ -26,15 +26,6 @@ KILL, TERMINATE, PAUSE = (
     partial(signal.raise_signal, number)
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)
 )
-# Functions that mark the stages of a call.
-READING = "trainer.experiment.open_data"
-TRAINING = "trainer.loop.training_hook.TrainingHook._note_step"
-SAVING = "trainer.runs.checkpoints.Checkpoints.save"
-RECORDING = "trainer.runs.record.Record.write"
-EVALUATING = "trainer.stages.scoring.yardstick_of"
-EXPORTING = "trainer.stages.publishing.stage_version"
-VERIFYING = "export.building.exporter.verify"
-PUBLISHING = "export.versions.flush_to_disk"
 
 
 @pytest.fixture(scope="module", params=VERBS)
@@ -95,18 +86,18 @@ def test_kills_at_random_moments_lose_nothing(job, unbroken):
 
 
 def test_kills_at_the_worst_moments_lose_nothing(job, unbroken):
-    for function, nth in [
-        (RECORDING, 2),  # The first checkpoint is there, and not yet recorded.
-        ("pathlib.Path.replace", 3),  # It is recorded, and the state file is a draft.
-        (EVALUATING, 1),
-        ("trainer.runs.checkpoints.Checkpoints._remove_all_but", 5),  # An old one is due to go.
-        ("export.versions.scratch_folder", 1),
-        (VERIFYING, 1),
+    for point, nth in [
+        ("metadata.write", 2),  # The first checkpoint is there, and not yet recorded.
+        ("storage.replace", 3),  # It is recorded, and the state file is a draft.
+        ("evaluation.start", 1),
+        ("checkpoint.delete", 5),  # An old one is due to go.
+        ("export.stage", 1),
+        ("export.verify", 1),
     ]:
-        job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, function, nth))
+        job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, point, nth))
     (job.run_folder / "model.ckpt-60_temp").mkdir()
     # The version is there, and so is its staging folder.
-    job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, PUBLISHING, 2))
+    job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, "export.published"))
     (job.export_dir / ".staging-empty").mkdir()
     job.call(*BUILT_IN)
     assert job.outcome() == unbroken[0]
@@ -114,22 +105,22 @@ def test_kills_at_the_worst_moments_lose_nothing(job, unbroken):
 
 def test_a_kill_leaves_no_temporary_files_of_a_plugins_functions(job):
     flags = (*OWN_READER, f"--data={write_records('a.tfrecord')}")
-    job.call(*flags, code=-signal.SIGKILL, fault=Fault(KILL, SAVING))
+    job.call(*flags, code=-signal.SIGKILL, fault=Fault(KILL, "checkpoint.save"))
     assert list(Path("tmp").rglob("__autograph*"))
     job.call(*flags)
     assert job.debris() == []
 
 
 def test_sigterm_at_any_stage_exits_75_and_loses_nothing(job, unbroken):
-    for function, nth, saved in [
-        (READING, 1, []),
-        (TRAINING, 13, [13]),
-        (SAVING, 1, [20]),
-        (EVALUATING, 1, [30]),
-        ("trainer.loop.evaluation._EvaluationHook.after_run", 1, [60]),
-        (VERIFYING, 1, [60]),
+    for point, nth, saved in [
+        ("data.load", 1, []),
+        ("training.step", 13, [13]),
+        ("checkpoint.save", 1, [20]),
+        ("evaluation.start", 1, [30]),
+        ("evaluation.batch", 1, [60]),
+        ("export.verify", 1, [60]),
     ]:
-        job.call(*BUILT_IN, code=75, fault=Fault(TERMINATE, function, nth))
+        job.call(*BUILT_IN, code=75, fault=Fault(TERMINATE, point, nth))
         assert (saved_steps(job.run_folder)[-1:], job.versions(), job.debris()) == (saved, [], [])
     job.call(*BUILT_IN)
     assert job.outcome() == unbroken[0]
@@ -142,7 +133,7 @@ def test_sigterm_does_not_wait_for_a_long_evaluation(job):
     )
     flags = (*LINE, "--input=mine.py:endless", "--eval_steps=1e9")
     # A job reads its evaluation rows first, for the gate.
-    begun = {"run": EVALUATING, "retrain": "trainer.metrics.rows._read"}[job.verb]
+    begun = {"run": "evaluation.start", "retrain": "eval_set.read"}[job.verb]
     running = job.start(*flags, fault=Fault(Path("begun").touch, begun))
     while not Path("begun").exists() and running.process.is_alive():
         time.sleep(0.05)
@@ -172,7 +163,7 @@ def flip(content):
     ],
 )
 def test_a_damaged_checkpoint_is_set_aside(job, unbroken, files, damage, resumed_from):
-    job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, SAVING, 4))
+    job.call(*BUILT_IN, code=-signal.SIGKILL, fault=Fault(KILL, "checkpoint.save", 4))
     damaged = {file: damage(file.read_bytes()) for file in job.run_folder.glob(files)}
     for file, content in damaged.items():
         file.write_bytes(content)
@@ -192,7 +183,7 @@ def test_nan_is_never_saved_over_good_weights_or_published(job):
 
 
 def test_a_second_run_in_a_folder_exits_75_and_a_dead_one_does_not_block(job):
-    first = job.start(*LINE, fault=Fault(PAUSE, SAVING, 2))
+    first = job.start(*LINE, fault=Fault(PAUSE, "checkpoint.save", 2))
     while not saved_steps(job.run_folder) and first.process.is_alive():
         time.sleep(0.05)
     try:
@@ -203,7 +194,7 @@ def test_a_second_run_in_a_folder_exits_75_and_a_dead_one_does_not_block(job):
 
 
 def test_two_jobs_publish_distinct_whole_versions_to_one_folder(job):
-    slow = job.start(*LINE, "--train_steps=90", fault=Fault(PAUSE, VERIFYING))
+    slow = job.start(*LINE, "--train_steps=90", fault=Fault(PAUSE, "export.verify"))
     while not any(job.export_dir.rglob("saved_model.pb")) and slow.process.is_alive():
         time.sleep(0.05)
     try:
@@ -220,15 +211,15 @@ def test_two_jobs_publish_distinct_whole_versions_to_one_folder(job):
 def test_a_full_disk_is_named_and_the_next_call_goes_on(job, unbroken, small_disk):
     job = Job(job.verb, small_disk / "job", small_disk / "serving")
     ballast = small_disk / "ballast"
-    for function, nth, code, saved in [
-        ("trainer.loop.summaries.Summaries.__init__", 1, 2, []),
-        (SAVING, 2, 2, [10]),
-        (RECORDING, 1, 2, [10]),
-        (EVALUATING, 1, 2, [20, 30]),
-        (EXPORTING, 1, 5, [50, 60]),
-        (VERIFYING, 1, 5, [50, 60]),
+    for point, nth, code, saved in [
+        ("summaries.open", 1, 2, []),
+        ("checkpoint.save", 2, 2, [10]),
+        ("metadata.write", 1, 2, [10]),
+        ("evaluation.start", 1, 2, [20, 30]),
+        ("export.build", 1, 5, [50, 60]),
+        ("export.verify", 1, 5, [50, 60]),
     ]:
-        fault = Fault(partial(fill_disk, ballast), function, nth)
+        fault = Fault(partial(fill_disk, ballast), point, nth)
         assert "free space" in job.call(*BUILT_IN, code=code, fault=fault)
         assert (saved_steps(job.run_folder), job.versions(), job.debris()) == (saved, [], [])
         ballast.unlink()
@@ -247,7 +238,7 @@ def test_a_folder_named_like_a_pattern_is_refused_before_anything_is_written(job
 
 def test_a_copy_with_its_own_saver_touches_only_its_own_folder(job):
     flags = (*LINE, "--model=mine.py:own_saver")
-    job.call(*flags, code=75, fault=Fault(TERMINATE, SAVING, 2))
+    job.call(*flags, code=75, fault=Fault(TERMINATE, "checkpoint.save", 2))
     copy = Job(job.verb, shutil.copytree(job.model_dir, Path("copy")))
     before = snapshot(job.model_dir)
     assert "Resuming from step 20" in copy.call(*flags)

@@ -9,9 +9,9 @@ import pytest
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError, DataError, ExportError
-from estimator_base.plugins.loading import load_module
+from estimator_base.plugins.loader import load_module
 from export import load_predictor
-from export.manifest import spec_of
+from export.store import find_saved_model
 from tests.support import plane, points_of, process_environment, regress, run, snapshot, weights
 from trainer import evaluate_run, export_run, run_experiment
 
@@ -54,15 +54,15 @@ def test_bare_tensors_give_estimators_own_numbers(old):
         y = predictor({"input": old.X})["output"]
     assert np.mean((y - old.Y) ** 2) == pytest.approx(result.metrics["loss"], rel=1e-4)
     assert evaluate_run(model_dir="run").metrics == result.metrics
-    assert manifest_version(result) == 2
+    assert manifest_version(result) == 3
     settings = json.loads(Path("run/run.json").read_text())["settings"]
     assert settings["eval_input"] == "old_project:eval_input"
 
 
 def test_a_manifest_that_needs_no_more_stays_at_version_1_and_opens():
     result = run()
-    assert manifest_version(result) == 1
-    assert list(spec_of(Path(result.saved_model)).features) == ["x"]
+    assert manifest_version(result) == 3
+    assert list(find_saved_model(result.saved_model).spec.features) == ["x"]
 
 
 @pytest.mark.parametrize("input", ["shuffled_input", "queued_input"])

@@ -55,11 +55,11 @@ def test_a_killed_search_goes_on_to_the_outcome_of_an_unbroken_one():
     )
     unbroken = Trainer(*flags, "--model_dir=unbroken")
     kill = partial(signal.raise_signal, signal.SIGKILL)
-    for function, nth in [
-        ("trainer.runs.checkpoints.Checkpoints.save", 7),
-        ("trainer.tuning.log.Log.write", 5),
+    for point, nth in [
+        ("checkpoint.save", 7),
+        ("search.write", 5),
     ]:
-        Trainer(*flags, "--model_dir=killed", fault=Fault(kill, function, nth)).ends_with(
+        Trainer(*flags, "--model_dir=killed", fault=Fault(kill, point, nth)).ends_with(
             -signal.SIGKILL
         )
     outputs = [each.ends_with(0) for each in (unbroken, Trainer(*flags, "--model_dir=killed"))]

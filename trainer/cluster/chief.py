@@ -91,7 +91,7 @@ class Chief:
                 TryAgainLater(f"{stalled} Restart every task with the same command.")
             )
         if self._presence.is_over.is_set():
-            self._hook.stop.made = True
+            self._hook.stop.is_set = True
 
 
 class _Pacer(tf.estimator.SessionRunHook):

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.bridge.internals import session_callable
+from estimator_base.display import format_metrics
 from estimator_base.errors import ConfigError, DataError, EstimatorTrainerError, listing
 from estimator_base.folders import writable_folder
 from estimator_base.progress import notify
@@ -20,7 +21,7 @@ from trainer.experiment import Experiment
 from trainer.loop.summaries import event_files
 from trainer.loop.training_hook import first_step_alone, step_after
 from trainer.plugins import Plugins
-from trainer.result import Result, describe_metrics
+from trainer.result import Result
 from trainer.runs.inherited import step_of
 from trainer.runs.record import Record, read_record
 from trainer.runs.resuming import changes
@@ -127,7 +128,7 @@ class Member:
                     raise
             else:
                 self.step = step_of(checkpoint)
-                notify(f"eval: step {self.step:,}, {describe_metrics(self._metrics)}")
+                notify(f"eval: step {self.step:,}, {format_metrics(self._metrics)}")
 
     def _open(self, *, to_train: bool) -> tuple[Experiment, Record]:
         record = read_record(self._folder)

@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.bridge.coordination import name_the_task
-from estimator_base.environment import environment_with
 from estimator_base.errors import TryAgainLater
+from estimator_base.process import environment_with
 from trainer.cluster.tasks import Task
 from trainer.config import Config
 

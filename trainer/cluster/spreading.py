@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from estimator_base.bridge.internals import warm_start_settings
 from estimator_base.errors import TryAgainLater
-from estimator_base.op_errors import op_error_text
+from estimator_base.user_code import op_error_text
 from trainer.cluster.placement import batches_a_step, local_devices, seen_as
 from trainer.cluster.tasks import PS, Task
 from trainer.experiment import Experiment

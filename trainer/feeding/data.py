@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError
+from estimator_base.failpoints import failpoint
 from estimator_base.fingerprints import fingerprint
 from input_fns import Chunks, Spec
 from input_fns.lineage import Lineage
@@ -71,6 +72,7 @@ def open_data(
     lineage: Lineage | None = None,
 ) -> Data:
     """`spec` is that of the weights to go on from. Without it, the training data gives one."""
+    failpoint("data.load")
     rule = plugins.batch_size
     params: dict[str, Any] = {name: getattr(config, name) for name in DATA_SETTINGS} | {
         "label_kind": plugins.model.label,

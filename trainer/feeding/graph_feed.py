@@ -11,9 +11,9 @@ import tensorflow as tf
 
 from estimator_base.errors import DataError
 from estimator_base.fingerprints import files_fingerprint
-from estimator_base.op_errors import op_error_text
+from estimator_base.storage.data_files import list_files
+from estimator_base.user_code import op_error_text
 from input_fns import Chunks, Spec
-from input_fns.paths import list_files
 from input_fns.readers.tfrecord import check_whole
 from input_fns.registry import InputPlugin
 from trainer.feeding.conformance import (

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from estimator_base.errors import DataError
 from estimator_base.fingerprints import texts_in
-from estimator_base.plugins.user_code import blame
+from estimator_base.user_code import wrap_user_errors
 from input_fns import Arrays, Chunks
 from input_fns.registry import InputPlugin
 from trainer.feeding.feed import Feed
@@ -71,7 +71,7 @@ class Opened:
         graph, seed = tf.compat.v1.get_default_graph(), self._params["seed"]
         graph.seed = (seed + reseed) % 2**31
         params = _NotingParams(self._params, self._params_read)
-        with blame(DataError, f"The input {self._plugin.name!r}"), seeded(graph.seed):
+        with wrap_user_errors(DataError, f"The input {self._plugin.name!r}"), seeded(graph.seed):
             result = self._plugin.call(mode=self._mode, params=params, config=self._config)
             if inspect.isfunction(result):  # It makes an input_fn, as numpy_input_fn does.
                 made = dataclasses.replace(self._plugin, function=result)

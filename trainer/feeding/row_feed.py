@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from estimator_base.errors import DataError
-from estimator_base.plugins.user_code import blame
 from estimator_base.progress import Progress
+from estimator_base.user_code import wrap_user_errors
 from input_fns import Arrays, Chunks
 from input_fns.registry import InputPlugin
 from trainer.feeding import row_orders
@@ -44,7 +44,7 @@ class RowFeed:
         else:
             self.notes, self.missed_share = [rows.note] if rows.note else [], 0.0
             self._columns, self._fits = Columns([rows], None), True
-            with blame(DataError, f"The input {plugin.name!r}"):
+            with wrap_user_errors(DataError, f"The input {plugin.name!r}"):
                 features, labels = self.one_pass().input_fn()
             self.features = found_features(plugin, features)
             self.label = found_label(plugin, labels)

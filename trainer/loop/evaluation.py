@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_base.bridge.internals import session_callable
 from estimator_base.errors import DataError
+from estimator_base.failpoints import failpoint
 from trainer.feeding.feed import Feed
 from trainer.feeding.graph_feed import MOST_BATCHES_IN_A_PASS
 from trainer.model import Model
@@ -71,6 +72,7 @@ class _EvaluationHook(tf.estimator.SessionRunHook):
         self.batches = 0
 
     def after_run(self, run_context: Any, run_values: object) -> None:
+        failpoint("evaluation.batch")
         self.batches += 1
         has_hooks = self._model.built[tf.estimator.ModeKeys.EVAL].spec.evaluation_hooks
         if self.batches >= _BATCHES_BEFORE_SPEEDING_UP and not has_hooks:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from estimator_base.failpoints import failpoint
 from trainer.runs.checkpoints import is_small
 from trainer.runs.full_disk import explaining_a_full_disk
 
@@ -18,6 +19,7 @@ _summary = tf.compat.v1.summary
 
 class Summaries:
     def __init__(self, folder: Path, graph: tf.Graph, step: int) -> None:
+        failpoint("summaries.open")
         self._writer = _summary.FileWriterCache.get(str(folder))
         self._step, self._time = step, time.monotonic()
         # Tells TensorBoard to forget later steps, which a run that was killed may have logged.

@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from estimator_base.bridge.internals import session_callable
 from estimator_base.errors import ModelError
+from estimator_base.failpoints import failpoint
 from estimator_base.progress import Progress
+from estimator_base.signals import StopRequest
 from trainer.config import CHECKPOINT_SECONDS
 from trainer.loop.loss_curve import LossCurve
-from trainer.loop.stop_signals import StopRequest
 from trainer.loop.summaries import Summaries
 from trainer.loop.weights import Weights
 from trainer.model import Model
@@ -116,22 +117,22 @@ class TrainingHook(tf.estimator.SessionRunHook):
             self._summaries = Summaries(self._checkpoints.folder, graph, self.step)
         self._note_step(*run_values.results)
         limit = min(self._save_step, self.alone_from) if self._may_burst else 0
-        while self.step < limit and not self.stop.made and not self._save_is_overdue:
+        while self.step < limit and not self.stop.is_set and not self._save_is_overdue:
             self._note_step(*self._callable_for(self._summary_is_due)())
         self._input_ran_out = False
-        if self.step >= self._schedule.last_step or self.stop.made:
+        if self.step >= self._schedule.last_step or self.stop.is_set:
             run_context.request_stop()
         elif self.step >= self._save_step or self._save_is_overdue:
             # A stop that a model's hook asked for is saved by `end`, along with its reason.
             goes_on = not run_context.stop_requested and self._save(
                 run_context.session, evaluate=self.step >= self._eval_step
             )
-            if not goes_on or self.stop.made:
+            if not goes_on or self.stop.is_set:
                 run_context.request_stop()
 
     def end(self, session: tf.compat.v1.Session) -> None:
         is_short = self.step < self._schedule.last_step
-        self.was_ended_by_the_model = is_short and not (self._input_ran_out or self.stop.made)
+        self.was_ended_by_the_model = is_short and not (self._input_ran_out or self.stop.is_set)
         if self.step > self._saved_step:
             self._report()
             is_due = is_short and self.step >= self._eval_step
@@ -151,6 +152,7 @@ class TrainingHook(tf.estimator.SessionRunHook):
         return session_callable(session, [each.name for each in self._fetches(with_summary)])
 
     def _note_step(self, fetched_loss: Any, fetched_step: Any, summary: Any = None) -> None:
+        failpoint("training.step")
         loss, step = float(fetched_loss), int(fetched_step)
         if not math.isfinite(loss):
             raise self._diverged(f"The loss became {loss} at step {step:,}")

@@ -10,7 +10,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from estimator_base.errors import DataError
-from estimator_base.op_errors import op_error_text
+from estimator_base.failpoints import failpoint
+from estimator_base.user_code import op_error_text
 from input_fns import Feature, Spec
 from input_fns.spool import Spool
 from trainer.feeding.feed import Feed
@@ -144,6 +145,7 @@ def _merged(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def _read(feed: Feed, most_batches: int) -> Iterator[Batch]:
+    failpoint("eval_set.read")
     input_fn, hooks = feed.one_pass()
     with contextlib.ExitStack() as stack:
         with tf.Graph().as_default():

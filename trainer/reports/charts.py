@@ -6,19 +6,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
+from estimator_base.display import Series
+
 _TICKS = 4
 _DAY = 86_400
-
-
-@dataclasses.dataclass(frozen=True)
-class Series:
-    name: str
-    # Each is an x, a y and perhaps a tooltip. One that is not finite is left out.
-    points: Sequence[Sequence[Any]]
-    # A class of the style sheet.
-    colour: str = "c0"
-    # "line", "dashed", "area", "dots", or "marked" for a line with dots.
-    style: str = "line"
 
 
 @dataclasses.dataclass(frozen=True)

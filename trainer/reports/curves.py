@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from estimator_base.display import Series
 from trainer.metrics.goal import main_metric
-from trainer.reports.charts import Chart, Series, chart, is_finite
+from trainer.reports.charts import Chart, chart, is_finite
 
 History: TypeAlias = list[dict[str, Any]]
 

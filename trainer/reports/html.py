@@ -11,8 +11,8 @@ from typing import Any
 
 import jinja2
 
+from estimator_base.display import format_number
 from estimator_base.errors import listing
-from trainer.result import number
 from trainer.runs.record import PYTHON_OBJECT
 
 _LONGEST_TEXT = 400
@@ -41,7 +41,7 @@ def shown(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "–"
     if isinstance(value, float):
-        return number(value)
+        return format_number(value)
     if type(value) is int:
         return f"{value:,}"
     text = str(value)

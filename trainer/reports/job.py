@@ -8,10 +8,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from estimator_base.display import Series
 from estimator_base.errors import ConfigError
-from export.versions import served_version
+from trainer.exports import served_version
 from trainer.metrics.goal import main_metric
-from trainer.reports.charts import Axis, Chart, Series, chart, is_finite
+from trainer.reports.charts import Axis, Chart, chart, is_finite
 from trainer.reports.html import Table, shown, without_values
 from trainer.retraining.history import read_history
 from trainer.retraining.job import Job

@@ -5,9 +5,8 @@ import os
 from pathlib import Path
 
 from estimator_base.errors import ConfigError, listing, suggest
-from estimator_base.files import absolute_path
-from estimator_base.plugins.loading import load_plugins
-from estimator_base.scratch import gathering_temporary_files
+from estimator_base.plugins.loader import load_plugins
+from estimator_base.storage.folder import absolute_path, gathering_temporary_files
 from trainer.reports.comparison import compare
 from trainer.reports.html import render
 from trainer.reports.job import JobView, job_view, served_run

@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from estimator_base.display import Series
 from trainer.metrics.scorer import Scored
-from trainer.reports.charts import Chart, Series, chart
+from trainer.reports.charts import Chart, chart
 
 _MOST_CLASSES = 15
 _ROC_POINTS = 200
@@ -67,7 +69,7 @@ def residual_charts(scored: Scored) -> list[Chart]:
     outline = list(zip(np.repeat(edges, 2).tolist(), heights, strict=True))
     bands = np.array_split(np.argsort(guess), max(1, min(_BANDS, len(guess) // _LEAST_ROWS_A_BAND)))
 
-    def line(name: str, share: float, colour: str, style: str) -> Series:
+    def line(name: str, share: float, colour: str, style: Any) -> Series:
         points = [(float(guess[b].mean()), float(np.quantile(residuals[b], share))) for b in bands]
         return Series(name, points, colour, style)
 

@@ -3,7 +3,8 @@
 import dataclasses
 import itertools
 
-from trainer.reports.charts import Chart, Series, chart
+from estimator_base.display import Series
+from trainer.reports.charts import Chart, chart
 from trainer.reports.html import Table, setting_text, without_values
 from trainer.tuning.log import COMPLETE, PRUNED, Log, Trial
 

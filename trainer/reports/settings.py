@@ -7,7 +7,8 @@ from typing import Any
 
 from estimator_base.cli.settings import setting, switch, text, texts
 from estimator_base.plugins.registry import PluginRef
-from trainer.config import Data, EvaluateConfig, PathLike, Paths, PluginConfig
+from estimator_base.storage.folder import PathLike
+from trainer.config import Data, EvaluateConfig, Paths, PluginConfig
 
 
 def _folders(value: Any) -> tuple[str, ...]:

@@ -3,9 +3,9 @@
 import sys
 from typing import Any
 
-from estimator_base.extras import require_extra
-from estimator_base.quiet import tensorflow_logging
-from export.versions import served_version
+from estimator_base.errors import require_extra
+from estimator_base.tf_logging import tensorflow_logging
+from trainer.exports import served_version
 from trainer.retraining import tracking
 from trainer.retraining.data_files import digest, size_in
 from trainer.retraining.job import Job, calling

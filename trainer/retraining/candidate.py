@@ -3,9 +3,9 @@
 import numpy as np
 
 from estimator_base.errors import ConfigError, DataError, ExportError, listing
-from export.versions import publish_over
 from input_fns import Spec
 from trainer.experiment import Experiment
+from trainer.exports import publish_over
 from trainer.metrics.evaluation_graph import EvaluationGraph
 from trainer.metrics.rows import Mask, Rows
 from trainer.retraining import changes

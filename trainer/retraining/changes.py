@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from estimator_base.display import format_number
 from estimator_base.errors import listing
 from export.graphs.signatures import Signature
 from input_fns import Feature, Spec
 from trainer.metrics.rows import Rows, class_names
-from trainer.result import number
 
 # Drift is reported from these sizes, and only beyond so many standard errors.
 _DEVIATIONS, _SHARE, _ERRORS = 0.25, 0.1, 4
@@ -97,7 +97,7 @@ def _shifted_mean(before: NDArray[Any], now: NDArray[Any]) -> str | None:
         error = math.sqrt(sum(each.var() / len(each) for each in known))
         old_mean, mean = (each.mean() for each in known)
         if abs(mean - old_mean) > max(_DEVIATIONS * known[0].std(), _ERRORS * error):
-            return f"the mean went from {number(old_mean)} to {number(mean)}"
+            return f"the mean went from {format_number(old_mean)} to {format_number(mean)}"
     return _shifted_share(*(np.where(np.isnan(each), "", "any number") for each in (before, now)))
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from estimator_base.errors import ConfigError, DataError, TryAgainLater, listing
-from input_fns.paths import expand, list_files
+from estimator_base.storage.data_files import expand, list_files
 from trainer.retraining.window import UNFINISHED, batches_in, oldest_first
 
 # For each file, its stamp and its hash.

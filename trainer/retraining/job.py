@@ -10,12 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from estimator_base.errors import ConfigError, TryAgainLater
+from estimator_base.failpoints import failpoint
 from estimator_base.folders import locked, writable_folder
-from estimator_base.scratch import gathering_temporary_files
-from estimator_base.stopping import stoppable
-from export.manifest import read_manifest, version_with
-from export.rollbacks import mark_of, origin_of
-from export.versions import remove_abandoned_staging, remove_version, served_version, versions_in
+from estimator_base.signals import stoppable
+from estimator_base.storage.folder import gathering_temporary_files
+from trainer.exports import (
+    mark_of,
+    origin_of,
+    read_manifest,
+    remove_abandoned_staging,
+    remove_version,
+    served_version,
+    version_with,
+    versions_in,
+)
 from trainer.retraining import history, state
 from trainer.retraining.outcome import FAILED, INTERRUPTED, PROMOTED
 from trainer.retraining.settings import RetrainConfig
@@ -70,6 +78,7 @@ class Job:
 
     def decide(self, decision: str, version: int | None = None) -> None:
         """Ends the attempt that is under way."""
+        failpoint("job.decide")
         state = self.state
         assert state.pending is not None
         state.last, state.pending = dataclasses.replace(state.pending, decision=decision), None
@@ -84,6 +93,7 @@ class Job:
 
     def tidy(self, keep_runs: int, keep_versions: int) -> None:
         """Removes old versions and runs, and only those that the state says this job made."""
+        failpoint("job.clean_up")
         made = {each.version for each in self.state.promotions}
         versions = versions_in(self.export_dir)
         for version in [each for each in versions if origin_of(each) in made][:-keep_versions]:

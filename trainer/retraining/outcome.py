@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from estimator_base.progress import table
-from trainer.result import describe_metrics, number, short_path
+from estimator_base.cli.settings import CommandResult
+from estimator_base.display import format_metrics, format_number, format_table, short_path
 
 PROMOTED, REFUSED, HELD, UNCHANGED = "promoted", "refused", "held", "unchanged"
 # These two are only ever in the history.
@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Retrained:
+class Retrained(CommandResult):
     """The outcome of one call of a retraining job.
 
     Attributes:
@@ -60,34 +60,32 @@ class Retrained:
     def exit_code(self) -> int:
         return KEPT_THE_OLD_MODEL if self.decision in (REFUSED, HELD) else 0
 
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
-
     def __str__(self) -> str:
         scores = (
-            f"{name.replace('_', ' ')} {number(value)}" for name, value in self.scores.items()
+            f"{name.replace('_', ' ')} {format_number(value)}"
+            for name, value in self.scores.items()
         )
         rows = [
             *(("because", reason) for reason in self.reasons),
             (self.gate_metric, ", ".join(scores)),
-            ("metrics", describe_metrics(self.metrics)),
+            ("metrics", format_metrics(self.metrics)),
             ("run", self.run_dir and short_path(self.run_dir)),
             ("serving", short_path(self.saved_model) if self.saved_model else "nothing"),
         ]
-        lines = [_HEADLINES[self.decision], table((row for row in rows if row[1]), indent="  ")]
+        lines = [
+            _HEADLINES[self.decision],
+            format_table((row for row in rows if row[1]), indent="  "),
+        ]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RolledBack:
+class RolledBack(CommandResult):
     """The new version, the one that it is a copy of, and the later ones that no longer count."""
 
     saved_model: str
     restored: int
     withdrawn: list[int]
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
     def __str__(self) -> str:
         done = f"Published version {self.restored} again, as {short_path(self.saved_model)}."

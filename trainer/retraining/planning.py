@@ -7,7 +7,7 @@ from typing import Any
 
 from estimator_base.errors import DataError, listing
 from estimator_base.fingerprints import fingerprint
-from estimator_base.plugins.user_code import is_users_file
+from estimator_base.user_code import is_users_file
 from trainer.retraining.data_files import Chooser, Files, digest, size_in, without
 from trainer.retraining.job import Job
 from trainer.retraining.settings import NONE, RetrainConfig

@@ -3,11 +3,19 @@
 import dataclasses
 from typing import Any
 
-from estimator_base.cli.settings import Settings, number, setting, switch, text, whole_number
+from estimator_base.cli.settings import (
+    Settings,
+    data_items,
+    number,
+    setting,
+    switch,
+    text,
+    whole_number,
+)
 from estimator_base.errors import ConfigError
-from input_fns.paths import data_items
+from estimator_base.storage.folder import PathLike
 from trainer.cluster.tasks import Task
-from trainer.config import Config, PathLike
+from trainer.config import Config
 from trainer.metrics.goal import goal_text
 
 NONE = "none"

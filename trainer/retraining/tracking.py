@@ -7,10 +7,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from estimator_base.environment import environment_with
 from estimator_base.errors import ConfigError
-from export.rollbacks import origin_of
-from export.versions import versions_in
+from estimator_base.process import environment_with
+from trainer.exports import origin_of, versions_in
 from trainer.retraining.job import Job
 from trainer.runs.record import read_record
 

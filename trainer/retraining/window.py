@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_fns.paths import list_files
+from estimator_base.storage.data_files import list_files
 
 # What programs add to the name of a file until it is whole.
 UNFINISHED = r"\.(tmp|part|partial|crdownload|inprogress|_COPYING_)$"

@@ -10,8 +10,9 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 from estimator_base.errors import ConfigError, listing
+from estimator_base.failpoints import failpoint
 from estimator_base.files import flush_to_disk, write_atomically
-from estimator_base.op_errors import op_error_text
+from estimator_base.user_code import op_error_text
 from trainer.model import Built
 from trainer.runs.checkpoint_fit import check_fit
 from trainer.runs.checksums import matches_its_checksums
@@ -130,6 +131,7 @@ class Checkpoints:
         self, session: tf.compat.v1.Session, saver: tf.compat.v1.train.Saver, step: int
     ) -> None:
         """The caller then writes the record, and prunes."""
+        failpoint("checkpoint.save")
         try:
             with_graph = is_small(session.graph)
             saver.save(session, self._path(step), write_meta_graph=with_graph, write_state=False)
@@ -155,6 +157,7 @@ class Checkpoints:
 
     def prune(self) -> None:
         """Keeps what the stored record asks for, and lists that in the state file."""
+        failpoint("checkpoint.prune")
         steps, record = self.steps(), read_record(self.folder)
         keep = record.settings["keep_checkpoints"] if record else self._keep
         inherited = self._inherited_names()
@@ -169,6 +172,7 @@ class Checkpoints:
         self._remove_all_but(self.steps())
 
     def _remove_all_but(self, steps: list[int]) -> None:
+        failpoint("checkpoint.delete")
         for step, path in self._files():
             if path.is_dir():
                 shutil.rmtree(path)

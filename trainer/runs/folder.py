@@ -11,9 +11,9 @@ from pathlib import Path
 from estimator_base.errors import ConfigError
 from estimator_base.folders import locked, writable_folder
 from estimator_base.progress import in_notebook
-from estimator_base.scratch import gathering_temporary_files
-from estimator_base.stopping import stoppable
-from trainer.config import Config, PathLike
+from estimator_base.signals import stoppable
+from estimator_base.storage.folder import PathLike, gathering_temporary_files
+from trainer.config import Config
 from trainer.runs.kinds import RUN, Kind, check_is_for
 
 _SIGNS_OF_WORK = ("checkpoint", "model.ckpt-*", "events.*")

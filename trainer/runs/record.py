@@ -12,6 +12,7 @@ import numpy as np
 
 from estimator_base.cli.settings import Settings
 from estimator_base.errors import ConfigError
+from estimator_base.failpoints import failpoint
 from estimator_base.files import read_versioned_json, write_versioned_json
 from estimator_base.fingerprints import fingerprint
 from trainer.config import Config, given_settings
@@ -70,6 +71,7 @@ class Record:
         return {name: value for name, value in entry.items() if name != "step"}
 
     def write(self, model_dir: Path) -> None:
+        failpoint("metadata.write")
         write_versioned_json(model_dir / FILE_NAME, dataclasses.asdict(self), FORMAT_VERSION)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from estimator_base.errors import ConfigError, listing
 from estimator_base.folders import writable_folder
-from estimator_base.plugins.loading import is_file_source
+from estimator_base.plugins.loader import is_file_source
 from trainer.config import DEFAULT_KEPT, Config, EvaluateConfig, given_settings
 from trainer.runs.kinds import RUN, check_is_for
 from trainer.runs.record import FILE_NAME, PYTHON_OBJECT, Record, read_record, recordable

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from estimator_base.errors import ConfigError, listing
 from estimator_base.progress import notify
-from estimator_base.scratch import gathering_temporary_files
-from estimator_base.stopping import stoppable
-from export.versions import remove_abandoned_staging
+from estimator_base.signals import stoppable
+from estimator_base.storage.folder import gathering_temporary_files
 from trainer.cluster.chief import Chief
 from trainer.cluster.member import Member
 from trainer.cluster.tasks import CHIEF, task_for
 from trainer.config import Config
 from trainer.experiment import Experiment
+from trainer.exports import remove_abandoned_staging
 from trainer.loop.summaries import event_files
 from trainer.plugins import Plugins
 from trainer.result import Result

@@ -8,16 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from estimator_base.fingerprints import code_fingerprint, fingerprint
-from export import versions
+from estimator_base.storage.folder import Storage
 from export.building.exporter import Options, stage_version
 from export.building.verification import ROWS_TO_COMPARE, predict_references
-from export.finishing import publishing
+from export.finishing import staging_folder
 from export.graphs.saved_model_file import SERVE
-from export.manifest import Manifest, read_manifest, version_with
 from export.receivers import RECEIVERS
 from export.sources.checkpoint_files import with_moving_averages
+from export.store import Manifest, SavedModelDir
 from trainer.config import EXPORT_SETTINGS
 from trainer.experiment import Experiment
+from trainer.exports import read_manifest, store_at, version_with
 from trainer.loop.summaries import event_files
 from trainer.result import Result
 from trainer.runs.checksums import weights_fingerprint
@@ -34,7 +35,8 @@ def publish(experiment: Experiment, record: Record, *, on_request: bool) -> Resu
     version = None if on_request else version_with(manifest.fingerprints, export_dir)
     if not version:
         with staged(experiment, record, export_dir, rescore=on_request) as candidate:
-            version, manifest = versions.publish(candidate.folder, export_dir), candidate.manifest
+            version = store_at(export_dir).publish(SavedModelDir(Storage(candidate.folder))).path
+            manifest = candidate.manifest
     elif experiment.config.use_moving_averages:
         manifest = read_manifest(version) or manifest
     return Result(
@@ -72,9 +74,9 @@ def staged(
             with event_files(experiment.folder):
                 metrics = score(experiment, checkpoint, "exported")
             manifest = dataclasses.replace(manifest, metrics=metrics)
-        with publishing(export_dir) as staging:
-            folder = _export(experiment, checkpoint, staging)
-            manifest.write(folder)
+        with staging_folder(store_at(export_dir)) as staging:
+            folder = _export(experiment, checkpoint, staging.path)
+            SavedModelDir(Storage(folder)).write_manifest(manifest)
             yield Staged(folder, manifest, checkpoint)
 
 

@@ -9,11 +9,10 @@ import tensorflow as tf
 from estimator_base.errors import ConfigError
 from export.graphs.saved_model_file import read_saved_model, tagged_graph
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, signatures_of
-from export.manifest import read_manifest
-from export.versions import versions_in
 from input_fns import Spec
 from trainer.cluster.placement import new_run_config
 from trainer.config import Config
+from trainer.exports import read_manifest, versions_in
 from trainer.model import Model
 from trainer.plugins import Plugins
 from trainer.result import Result

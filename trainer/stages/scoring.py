@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_base.failpoints import failpoint
 from estimator_base.fingerprints import fingerprint
 from trainer.experiment import Experiment
 from trainer.loop.evaluation import as_metrics, evaluate
@@ -27,6 +28,7 @@ def chosen_checkpoint(experiment: Experiment, record: Record) -> str:
 
 def score(experiment: Experiment, checkpoint: str, name: str | None = None) -> dict[str, Any]:
     """Events go to `eval/`, or to `eval_<name>/`."""
+    failpoint("evaluation.run")
     feed, steps = experiment.data.eval, experiment.config.eval_steps
     assert feed is not None
     return evaluate(experiment.model, experiment.estimator, feed, checkpoint, steps, name)

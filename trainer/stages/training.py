@@ -1,14 +1,14 @@
 """Trains an experiment up to its last step."""
 
+from estimator_base.display import format_metrics
 from estimator_base.errors import DataError, TryAgainLater
 from estimator_base.progress import Progress, notify
+from estimator_base.signals import StopRequest
 from trainer.cluster.chief import Chief
 from trainer.cluster.spreading import train_here
 from trainer.experiment import Experiment
 from trainer.loop.loss_curve import LossCurve
-from trainer.loop.stop_signals import StopRequest
 from trainer.loop.training_hook import Schedule, TrainingHook
-from trainer.result import describe_metrics
 from trainer.runs.folder import how_to_go_on
 from trainer.runs.record import Record
 from trainer.runs.standings import is_out_of_patience
@@ -37,8 +37,8 @@ def train(experiment: Experiment, record: Record, chief: Chief | None = None) ->
         record.stopped_at = step if hook.was_ended_by_the_model else None
         store(record, experiment)
         if evaluation_is_due and experiment.data.eval:
-            with stop.not_waiting():
-                if not stop.made:  # Otherwise the next call does it.
+            with stop.suspended():
+                if not stop.is_set:  # Otherwise the next call does it.
                     _judge(record, experiment, scorer)
         return not record.stopped_at
 
@@ -64,7 +64,7 @@ def train(experiment: Experiment, record: Record, chief: Chief | None = None) ->
                 train_here(experiment, chief.task if chief else None, start, hooks)
             finally:
                 checkpoints.remove_unfinished()
-            if stop.made:
+            if stop.is_set:
                 break
             if record.global_step == start:
                 raise DataError(
@@ -74,7 +74,7 @@ def train(experiment: Experiment, record: Record, chief: Chief | None = None) ->
             if hook.was_ended_by_the_model and not record.stopped_at:
                 record.stopped_at = record.global_step
                 store(record, experiment)
-    if stop.made:
+    if stop.is_set:
         saved = f"Stopped on request, and saved step {record.global_step:,}."
         raise TryAgainLater(f"{saved} {how_to_go_on(config, experiment.folder)}")
 
@@ -100,5 +100,5 @@ def _judge(record: Record, experiment: Experiment, scorer: Scorer) -> None:
     if is_out_of_patience(record) and not record.stopped_at:
         record.stopped_at, record.stopped_early = record.global_step, True
     store(record, experiment)
-    notify(f"eval: step {record.global_step:,}, {describe_metrics(record.metrics)}")
+    notify(f"eval: step {record.global_step:,}, {format_metrics(record.metrics)}")
     experiment.on_evaluation(record)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from estimator_base.errors import ConfigError
+from estimator_base.failpoints import failpoint
 from estimator_base.files import read_versioned_json, write_versioned_json
 from trainer.runs.kinds import SEARCH
 
@@ -36,6 +37,7 @@ class Log:
     best: int | None = None
 
     def write(self, folder: Path) -> None:
+        failpoint("search.write")
         write_versioned_json(folder / FILE_NAME, dataclasses.asdict(self), FORMAT_VERSION)
 
     @classmethod

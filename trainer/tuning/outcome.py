@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from estimator_base.progress import table
-from trainer.result import Result, number, short_path
+from estimator_base.display import format_number, format_table, short_path
+from trainer.result import Result
 
 _TRIALS_SHOWN = 5
 
@@ -30,8 +30,10 @@ class Tuned(Result):
             [describe(value) for value in each.values()] for each in self.trials[:_TRIALS_SHOWN]
         ]
         title = f"The best of {len(self.trials)} trials in {short_path(self.search_dir)}:"
-        return "\n".join([title, table([list(self.trials[0]), *rows], "  "), super().__str__()])
+        return "\n".join(
+            [title, format_table([list(self.trials[0]), *rows], "  "), super().__str__()]
+        )
 
 
 def describe(value: Any) -> str:
-    return number(value) if isinstance(value, float) else "" if value is None else str(value)
+    return format_number(value) if isinstance(value, float) else "" if value is None else str(value)

@@ -6,8 +6,9 @@ from typing import Any
 
 from estimator_base.cli.settings import setting, switch, text, whole_number
 from estimator_base.errors import ConfigError
+from estimator_base.storage.folder import PathLike
 from trainer.cluster.tasks import Task
-from trainer.config import Config, PathLike, given_settings
+from trainer.config import Config, given_settings
 from trainer.metrics.goal import goal_text
 from trainer.tuning.space import MOST_TRIALS, parse_space
 

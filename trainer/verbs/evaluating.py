@@ -1,5 +1,5 @@
 from estimator_base.cli.settings import takes_keywords_of
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.tf_logging import tensorflow_logging
 from trainer.config import EvaluateConfig
 from trainer.result import Result
 from trainer.runs.resuming import recorded_config

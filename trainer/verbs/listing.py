@@ -2,17 +2,17 @@ import dataclasses
 import json
 from typing import Any
 
-from estimator_base.cli.settings import takes_keywords_of
-from estimator_base.plugins.loading import load_plugins
+from estimator_base.cli.settings import CommandResult, takes_keywords_of
+from estimator_base.display import format_table
+from estimator_base.plugins.loader import load_plugins
 from estimator_base.plugins.registry import Plugin
-from estimator_base.progress import table
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.tf_logging import tensorflow_logging
 from trainer.config import PluginConfig
 from trainer.runs.record import recordable
 
 
 @dataclasses.dataclass(frozen=True)
-class Catalogue:
+class Catalogue(CommandResult):
     """For each kind of plugin, each name with its summary, origin and params."""
 
     kinds: dict[str, dict[str, dict[str, Any]]]
@@ -31,7 +31,7 @@ class Catalogue:
                 if plugin["params"]:
                     rows.append(("", f"params: {_as_flag(plugin['params'])}"))
             if rows:
-                sections.append(f"{kind.capitalize()}:\n{table(rows, indent='  ')}")
+                sections.append(f"{kind.capitalize()}:\n{format_table(rows, indent='  ')}")
         return "\n\n".join(sections)
 
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from estimator_base.folders import writable_folder
 from estimator_base.plugins.registry import PluginRef
-from estimator_base.quiet import tensorflow_logging
-from trainer.config import PathLike
+from estimator_base.storage.folder import PathLike
+from estimator_base.tf_logging import tensorflow_logging
 from trainer.result import Result
 from trainer.tuning.log import best_trial_in
 

@@ -1,6 +1,6 @@
 from estimator_base.cli.settings import takes_keywords_of
 from estimator_base.errors import ConfigError
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.tf_logging import tensorflow_logging
 from trainer.config import Config
 from trainer.result import Result
 from trainer.runs.resuming import recorded_config

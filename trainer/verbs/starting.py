@@ -5,11 +5,10 @@ import importlib.util
 import re
 import string
 from pathlib import Path
-from typing import Any
 
-from estimator_base.cli.settings import Settings, setting, takes_keywords_of, text
+from estimator_base.cli.settings import CommandResult, Settings, setting, takes_keywords_of, text
 from estimator_base.errors import ConfigError
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.tf_logging import tensorflow_logging
 
 _TEMPLATE = Path(__file__).with_name("new_model.py.txt")
 
@@ -22,12 +21,9 @@ class NewSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
-class Written:
+class Written(CommandResult):
     path: str
     command: str
-
-    def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
 
     def __str__(self) -> str:
         return f"Wrote {Path(self.path).name}. Train it with:\n  {self.command}"

@@ -1,7 +1,7 @@
 from estimator_base import enable_estimator
 from estimator_base.cli.settings import takes_keywords_of
-from estimator_base.extras import require_extra
-from estimator_base.quiet import tensorflow_logging
+from estimator_base.errors import require_extra
+from estimator_base.tf_logging import tensorflow_logging
 from trainer.tuning.outcome import Tuned
 from trainer.tuning.settings import TuneConfig
 

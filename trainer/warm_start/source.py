@@ -8,11 +8,11 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from estimator_base.errors import ConfigError
-from estimator_base.op_errors import op_error_text
-from export.manifest import spec_of
+from estimator_base.user_code import op_error_text
 from export.sources.checkpoint_files import checkpoint_prefix
-from export.versions import saved_model_in
+from export.store import saved_model_in
 from input_fns import Spec
+from trainer.exports import spec_of
 from trainer.runs.checkpoints import Checkpoints
 from trainer.runs.record import read_record
 
@@ -50,7 +50,7 @@ def find_source(given: Path) -> Source:
         best_step = getattr(read_record(given), "best_step", None)
         return _checkpoint(Path(checkpoints.at(best_step) if best_step else latest))
     if folder := saved_model_in(given):
-        return _saved_model(folder)
+        return _saved_model(folder.path)
     raise NothingToLoad(
         f"--warm_start: {given} holds no checkpoint or SavedModel. Give the folder of a run or "
         "an export, or a checkpoint's prefix."

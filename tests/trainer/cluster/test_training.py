@@ -11,7 +11,6 @@ import pytest
 import tensorflow as tf
 import yaml
 
-from export.versions import versions_in
 from input_fns import Arrays
 from tests.clusters import ENDLESS, IN_STEP, PEERS, SERVERS, record, succeeds
 from tests.processes import Trainer
@@ -21,6 +20,7 @@ from tests.support import (
     process_environment,
     regress,
     v1,
+    versions_in,
     weights,
 )
 from tests.tables import people

@@ -9,9 +9,9 @@ import pytest
 from export import ExportError, load_predictor
 from input_fns import DataError
 from tests.jobs import call, deliver, flags, history, sales, shuffled, versions
+from tests.processes import Fault
 from tests.support import python, snapshot
 from trainer import ConfigError, rollback, run_experiment
-from trainer.retraining import candidate
 
 ROW = {"a": [0.3], "b": [1.0], "shop": ["north"]}
 LENIENT = {"gate_tolerance": 1}
@@ -220,33 +220,27 @@ def test_tidying_removes_only_what_the_job_made_and_never_what_is_served():
     assert all(file.exists() for file in mine)
 
 
-def test_the_gate_judges_against_a_version_that_another_job_has_just_published(monkeypatch):
+def test_the_gate_judges_against_a_version_that_another_job_has_just_published():
     deliver(1, sales(1, rule=lambda a, b: 3 * a + b))
-    publish_over = candidate.publish_over
 
-    def overtaken(*arguments):
-        monkeypatch.setattr(candidate, "publish_over", publish_over)
+    def overtake():
         assert call(model_dir="other").decision == "promoted"
-        return publish_over(*arguments)
 
-    monkeypatch.setattr(candidate, "publish_over", overtaken)
-    outcome = call(train_steps=1)
+    with Fault(overtake, "export.publish").armed():
+        outcome = call(train_steps=1)
     assert outcome.decision == "refused"
     assert outcome.scores["served"] == history("other")[0]["scores"]["candidate"]
     assert len(versions()) == 1
 
 
-def test_a_call_cut_off_just_after_publishing_is_finished_by_the_next(monkeypatch):
+def test_a_call_cut_off_just_after_publishing_is_finished_by_the_next():
     deliver(1, sales(1))
-    publish_over = candidate.publish_over
 
-    def then_killed(*arguments):
-        publish_over(*arguments)
+    def killed():
         shutil.copytree("job", "as_killed")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(candidate, "publish_over", then_killed)
-    with pytest.raises(KeyboardInterrupt):
+    with Fault(killed, "export.published").armed(), pytest.raises(KeyboardInterrupt):
         call()
     shutil.rmtree("job")
     os.rename("as_killed", "job")

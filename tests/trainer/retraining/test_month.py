@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.tables import COLUMNS
 from export import load_predictor
-from export.manifest import read_manifest
+from export.store import find_saved_model
 from tests.jobs import deliver, history, shuffled, versions
 from tests.processes import Fault, Trainer
 
@@ -20,10 +20,10 @@ ROWS_A_DAY = 1080
 NEW_CATEGORY, SHUFFLED, COLUMN_MISSING, EMPTY_FILE = 5, 9, 13, 17
 NO_DATA = (6, 7, 14, 20, 21, 27, 28)
 KILLS = {
-    3: ("trainer.runs.checkpoints.Checkpoints.save", 2),
-    11: ("export.building.exporter.verify", 1),
-    19: ("trainer.retraining.job.Job.decide", 1),
-    24: ("trainer.retraining.job.Job.tidy", 1),
+    3: ("checkpoint.save", 2),
+    11: ("export.verify", 1),
+    19: ("job.decide", 1),
+    24: ("job.clean_up", 1),
 }
 FLAGS = [
     *("retrain", "--model=wide_deep", "--data=logs/*.csv", "--label=income", "--gate=auc"),
@@ -109,7 +109,7 @@ def test_thirty_days(real_data, window):
             assert code == {"refused": 6, "failed": 3}.get(entries[-1]["decision"], 0)
             new = [each for each in versions() if [each] > before]
             assert len(new) == (entry["decision"] == "promoted")
-            assert read_manifest(versions()[-1]).metrics["auc"] > 0.85
+            assert find_saved_model(versions()[-1]).manifest.metrics["auc"] > 0.85
             if day in (COLUMN_MISSING, EMPTY_FILE):
                 file.unlink()  # As whoever reads the job's mail would.
             assert len(versions()) == len(os.listdir("serving")) <= 3

@@ -4,7 +4,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from estimator_base.environment import environment_with
+from estimator_base.process import environment_with
 from export import load_predictor
 from tests.jobs import deliver, flags, sales, shuffled
 from tests.support import python

@@ -7,7 +7,7 @@ import math
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError, DataError, ExportError, suggest
-from estimator_base.op_errors import op_error_text
+from estimator_base.user_code import op_error_text
 from export.graphs.signatures import DEFAULT_SIGNATURE
 from export.predictor import load_predictor
 from trainer.experiment import Experiment

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from estimator_base.errors import ConfigError
 from estimator_base.files import flush_to_disk
-from estimator_base.op_errors import op_error_text
+from estimator_base.user_code import op_error_text
 from export.graphs.private import MetaGraphDef
 from input_fns import Spec
 from trainer.metrics.evaluation_graph import EvaluationGraph

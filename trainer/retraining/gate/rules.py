@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from estimator_base.display import format_number
 from trainer.metrics.goal import Goal
 from trainer.metrics.rows import Mask, Rows, thinned
-from trainer.result import number
 from trainer.retraining.gate.marks import Contestant, Marks
 from trainer.retraining.outcome import Verdict
 
@@ -83,9 +83,10 @@ class Gate:
     def _against_served(self, gain: float, debt: float, scores: dict[str, float]) -> Iterator[str]:
         allowed = self.tolerance + _SAME * abs(scores["candidate"])
         if -gain > allowed:
-            yield f"it is worse than the served version by {number(-gain)}"
+            yield f"it is worse than the served version by {format_number(-gain)}"
         elif gain < 0 and debt > allowed:
-            yield f"with earlier drops it would be {number(debt)} below the best served so far"
+            below = format_number(debt)
+            yield f"with earlier drops it would be {below} below the best served so far"
 
     def _on_fresh_rows(
         self, candidate: Marks, served: Marks | None, scores: dict[str, float]

@@ -8,9 +8,9 @@ from typing import Any, Self
 from estimator_base.errors import ExportError
 from export.graphs.saved_model_file import read_saved_model, tagged_graph
 from export.graphs.signatures import Signature, signatures_of
-from export.manifest import Manifest, read_manifest
-from export.versions import is_saved_model, served_version
+from export.store import Manifest
 from input_fns import Spec
+from trainer.exports import is_saved_model, read_manifest, served_version
 from trainer.metrics.rows import Rows
 from trainer.retraining.gate.keepsakes import Keepsakes
 from trainer.retraining.job import Job

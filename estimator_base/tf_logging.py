@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 
 from estimator_base.bridge.enable import prepare_environment
-from estimator_base.collector import importing_quickly
+from estimator_base.process import importing_quickly
 
 LEVELS = {
     "debug": logging.DEBUG,
@@ -27,11 +27,11 @@ def tensorflow_logging(verbosity: str) -> Iterator[None]:
     prepare_environment()
     if level == logging.ERROR:
         _start_silently()
-    logger = importlib.import_module("tensorflow").get_logger()
-    loggers = {each: each.level for each in (logger, logging.getLogger("absl"))}
+    loggers = importlib.import_module("tensorflow").get_logger(), logging.getLogger("absl")
+    earlier_levels = {logger: logger.level for logger in loggers}
     try:
-        for each in loggers:
-            each.setLevel(level)
+        for logger in earlier_levels:
+            logger.setLevel(level)
         with warnings.catch_warnings():
             if level == logging.ERROR:
                 warnings.filterwarnings("ignore", module=r"tensorflow|tf_keras|keras")
@@ -39,8 +39,8 @@ def tensorflow_logging(verbosity: str) -> Iterator[None]:
                 warnings.filterwarnings("ignore", message=r"`(tf|layer)\..*` (is|will be) ")
             yield
     finally:
-        for each, earlier_level in loggers.items():
-            each.setLevel(earlier_level)
+        for logger, earlier_level in earlier_levels.items():
+            logger.setLevel(earlier_level)
 
 
 @functools.cache

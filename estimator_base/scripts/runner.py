@@ -10,9 +10,9 @@ from pathlib import Path
 from types import ModuleType
 
 from estimator_base.bridge.enable import enable_estimator, prepare_environment
-from estimator_base.plugins.user_code import OUR_PACKAGES
-from estimator_base.scripts.launching import OUR_FOLDER
+from estimator_base.scripts.launcher import OUR_FOLDER
 from estimator_base.tf1.imports import redirection
+from estimator_base.user_code import OUR_PACKAGES
 
 
 class _BridgeAtFirstImport(MetaPathFinder, Loader):

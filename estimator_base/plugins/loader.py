@@ -14,7 +14,7 @@ from typing import Any
 
 from estimator_base.bridge.enable import enable_estimator
 from estimator_base.errors import ConfigError, suggest
-from estimator_base.plugins.user_code import blame
+from estimator_base.user_code import wrap_user_errors
 
 ENTRY_POINT_GROUP = "trainer.plugins"
 
@@ -25,7 +25,7 @@ def load_plugins(sources: Iterable[str], tf1: bool | None = False) -> None:
     """Loads every installed plugin, then the given files and modules."""
     enable_estimator()
     for entry_point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
-        with blame(ConfigError, f"Loading the installed plugin {entry_point.name!r}"):
+        with wrap_user_errors(ConfigError, f"Loading the installed plugin {entry_point.name!r}"):
             entry_point.load()
     with as_tf1_if(tf1):
         for source in sources:
@@ -48,7 +48,7 @@ def is_file_source(source: str) -> bool:
 def load_module(source: str) -> ModuleType:
     """Imports `file.py` or `some.module`."""
     enable_estimator()
-    with blame(ConfigError, f"Loading the plugin {source}"):
+    with wrap_user_errors(ConfigError, f"Loading the plugin {source}"):
         if is_file_source(source):
             return _load_file(Path(source).expanduser().resolve())
         _make_importable(os.getcwd())
@@ -58,8 +58,8 @@ def load_module(source: str) -> ModuleType:
             if not f"{source}.".startswith(f"{error.name}."):
                 raise
             raise ConfigError(
-                f"There is no module {source!r}. Install it, run from the folder that holds "
-                "it, or give the path of its .py file."
+                f"There is no module {source!r}.",
+                "Install it, run from the folder that holds it, or give the path of its .py file.",
             ) from None
 
 
@@ -72,14 +72,14 @@ def load_function(reference: str) -> Callable[..., Any]:
         function = getattr(function, attribute, None)
     if not callable(function):
         functions = (key for key, value in vars(module).items() if callable(value))
-        raise ConfigError(f"{source} has no function {name!r}. {suggest(name, functions)}")
+        raise ConfigError(f"{source} has no function {name!r}.", suggest(name, functions))
     return function
 
 
 def _load_file(path: Path) -> ModuleType:
     """Runs a file as a module: once, and again whenever it has been edited."""
     if not path.is_file():
-        raise ConfigError(f"There is no plugin file {path}. Check the path.")
+        raise ConfigError(f"There is no plugin file {path}.", "Check the path.")
     _make_importable(str(path.parent))
     name = path.stem
     if not _is_free_for(name, path):

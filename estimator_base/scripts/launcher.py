@@ -17,7 +17,7 @@ _OPTIONS = """\
 _START = (
     f"import sys; sys.path.insert(0, {OUR_FOLDER!r}); import estimator_base; del sys.path[0]\n"
     "del sys, estimator_base\n"
-    "__import__('estimator_base.scripts.running').scripts.running.main()"
+    "__import__('estimator_base.scripts.runner').scripts.runner.main()"
 )
 
 
@@ -41,7 +41,7 @@ def script(arguments: Sequence[str]) -> int:
     if not words:
         raise ConfigError(f"Name the script: {_USAGE}")
     if kind == "file" and not os.path.isfile(words[0]):
-        raise ConfigError(f"There is no file {words[0]}. Check the path; for a module use -m.")
+        raise ConfigError(f"There is no file {words[0]}.", "Check the path; for a module use -m.")
     sys.stdout.flush()
     sys.stderr.flush()
     # With the same process id, signals and the exit code need no passing on.

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import re
 import sys
 import sysconfig
 import traceback
@@ -13,11 +14,20 @@ from estimator_base.errors import EstimatorTrainerError
 
 OUR_PACKAGES = ("estimator_base", "input_fns", "model_fns", "export", "trainer")
 _LIBRARIES = ("tensorflow", "tensorflow_estimator", "tf_keras", "keras", "numpy", "absl")
+# What surrounds the cause in the message of a failed op.
+_NOISE = (
+    r"\A.*?\nDetected at node.*?\nNode: '[^\n]*'\n",  # The stack that built the op.
+    r"\n*Original stack trace for.*",
+    r"\n\s*\[\[[^\n]*\]\](?: \[Op:[^\n]*)?",
+    r"\n\s*=== Source Location Trace.*",
+    r"\{\{function_node [^}]*\}\} ?",
+    r"\AGraph execution error:\s*",
+)
 
 
 @functools.cache
 def _library_folders() -> tuple[str, ...]:
-    root = os.path.realpath(os.path.join(__file__, "..", "..", ".."))
+    root = os.path.realpath(os.path.join(__file__, "..", ".."))
     specs = filter(None, map(importlib.util.find_spec, _LIBRARIES))
     folders = [os.path.dirname(os.path.realpath(spec.origin)) for spec in specs if spec.origin]
     folders += [os.path.join(root, name) for name in OUR_PACKAGES]
@@ -26,6 +36,7 @@ def _library_folders() -> tuple[str, ...]:
 
 @functools.cache
 def is_users_file(file: str) -> bool:
+    """Whether a source file is neither ours, nor Python's, nor one of TensorFlow's libraries'."""
     if file.startswith("<frozen") or "__autograph_generated_file" in file:
         return False
     path = os.path.realpath(file)
@@ -46,7 +57,7 @@ def users_frames(frames: Iterable[traceback.FrameSummary]) -> str:
 
 
 @contextlib.contextmanager
-def blame(error_class: type[EstimatorTrainerError], activity: str) -> Iterator[None]:
+def wrap_user_errors(error_class: type[EstimatorTrainerError], activity: str) -> Iterator[None]:
     """Turns an exception from a plugin into `error_class`, keeping the user's frames."""
     try:
         yield
@@ -69,3 +80,25 @@ def _tf1_hint(error: Exception) -> str:
             '"file.py:function", in a process that has not imported that file yet.'
         )
     return ""
+
+
+def op_error_text(error: Exception) -> str:
+    """Returns the cause of a failed op as a sentence, without TensorFlow's stack traces."""
+    text = getattr(error, "message", str(error))
+    for noise in _NOISE:
+        text = re.sub(noise, "", text, flags=re.DOTALL)
+    # An exception from Python code within a graph arrives as the text of its traceback.
+    text = re.sub(
+        r'\n+  File "([^"]*)", line.*(?:\n    .*)*',
+        lambda frame: "\n" + frame[0].lstrip("\n") if is_users_file(frame[1]) else "",
+        text,
+    )
+    return re.sub(r"\n\n+", "\n", text).strip()[:2000].rstrip(".") + "."
+
+
+def failed_op_name(error: Exception) -> str | None:
+    """Returns the name of the op that a TensorFlow error is about, if it gives one."""
+    names = re.findall(
+        r"\[\[\{*node ([^\s}\]]+)|\[\[([^\s{\]]+)\]\]", getattr(error, "message", "")
+    )
+    return "".join(names[-1]) if names else None

@@ -1,0 +1,94 @@
+"""Every stored JSON format, with its version and the migrations that read the earlier ones.
+
+To change a format, raise its version and add a migration. Only the current version is written.
+"""
+
+import dataclasses
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from estimator_base.errors import ConfigError, EstimatorTrainerError, ExportError
+from estimator_base.storage.folder import Storage
+
+Document: TypeAlias = dict[str, Any]
+_Parsed = TypeVar("_Parsed")
+
+
+class Migration(NamedTuple):
+    """A change, made in place, to each document of `last_version` or earlier as it is loaded."""
+
+    last_version: int
+    apply: Callable[[Document, Storage], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredFormat:
+    """A JSON object with a `format_version`, under a fixed name within its folder."""
+
+    file_name: str
+    version: int
+    error: type[EstimatorTrainerError] = ConfigError
+    migrations: Sequence[Migration] = ()
+
+    def write(self, folder: Storage, content: Document) -> None:
+        text = json.dumps({"format_version": self.version, **content}, indent=2, ensure_ascii=False)
+        folder.write(self.file_name, f"{text}\n".encode())
+
+    def read(self, folder: Storage, parse: Callable[[Document], _Parsed]) -> _Parsed | None:
+        """Gives `parse` the document in its current form. Returns None if there is no such file."""
+        if not folder.exists(self.file_name):
+            return None
+        try:
+            return parse(self.migrated(dict(json.loads(folder.read(self.file_name))), folder))
+        except (ValueError, TypeError, KeyError) as problem:
+            raise self.error(
+                f"{folder / self.file_name} is damaged, or was not written by estimator-trainer "
+                f"({problem}).",
+                "Restore it, or use another folder.",
+            ) from None
+
+    def migrated(self, document: Document, folder: Storage) -> Document:
+        """Returns the document in its current form, without its version. Refuses a newer one."""
+        if (found := int(document.pop("format_version"))) > self.version:
+            raise self.error(
+                f"{folder / self.file_name} has format version {found}, and this release reads up "
+                f"to {self.version}.",
+                "Upgrade estimator-trainer.",
+            )
+        for migration in self.migrations:
+            if found <= migration.last_version:
+                migration.apply(document, folder)
+        return document
+
+
+def _add_run_fields_of_version_2(run: Document, folder: Storage) -> None:
+    unset = dict.fromkeys(["early_stopping", "best", "tf1", "strategy", "warm_start"])
+    run["settings"] = unset | {"stall_seconds": 600} | run["settings"]
+    run |= {"stopped_early": False, "best_step": None, "loss_curve": [], "inherited": {}}
+    run |= {"compared_steps": [], "compared_on": None}
+
+
+def _add_split_of_job(run: Document, folder: Storage) -> None:
+    """A job's run whose spec lists no split was split by the columns in job.json.
+
+    Version 3 needs this too, since a resumed run keeps the spec that it began with.
+    """
+    if folder.parent.name != "runs" or "split_by" in run["spec"] or run["settings"]["eval_data"]:
+        return
+    if columns := JOB_FORMAT.read(folder.parent.parent, lambda job: job.get("split_by")):
+        run["spec"] |= {"split_by": columns, "never_parts_copies": False}
+
+
+RUN_FORMAT = StoredFormat(
+    "run.json",
+    3,
+    migrations=[Migration(1, _add_run_fields_of_version_2), Migration(3, _add_split_of_job)],
+)
+# Versions 2 and 3 only add optional fields to a feature, so earlier ones need no migration.
+MANIFEST_FORMAT = StoredFormat("assets.extra/manifest.json", 3, ExportError)
+ROLLBACK_FORMAT = StoredFormat("assets.extra/rollback.json", 1, ExportError)
+SEARCH_FORMAT = StoredFormat("search.json", 1)
+JOB_FORMAT = StoredFormat("job.json", 1)
+# Each line is a document.
+HISTORY_FORMAT = StoredFormat("history.jsonl", 1)

@@ -1,0 +1,192 @@
+"""An export folder: numbered versions, each of which appears whole or not at all."""
+
+import contextlib
+import dataclasses
+import functools
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from estimator_base.errors import ExportError
+from estimator_base.failpoints import failpoint
+from estimator_base.storage.folder import PathLike, Storage, absolute_path
+from estimator_base.storage.formats import MANIFEST_FORMAT, ROLLBACK_FORMAT
+from input_fns import Spec
+
+BINARY_FILE = "saved_model.pb"
+TEXT_FILE = "saved_model.pbtxt"
+_STAGING_PREFIX = ".staging-"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """What an export of ours came from."""
+
+    model: str
+    global_step: int
+    metrics: dict[str, Any]
+    # Left as JSON, since a search through the versions needs only their fingerprints.
+    spec: dict[str, Any]
+    # Hashes of the "code" and "data" that trained it, its "weights", and its "serving" graph.
+    fingerprints: dict[str, str | None]
+
+
+@dataclasses.dataclass(frozen=True)
+class RollbackInfo:
+    """Marks a version that `rollback` published. Both fields hold original numbers."""
+
+    restores: int
+    withdraws: list[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class SavedModelDir:
+    """The folder of one SavedModel, with what we store beside TensorFlow's files."""
+
+    storage: Storage
+
+    def __str__(self) -> str:
+        return str(self.storage)
+
+    @property
+    def path(self) -> Path:
+        return self.storage.path
+
+    @property
+    def has_graph(self) -> bool:
+        return self.storage.exists(BINARY_FILE) or self.storage.exists(TEXT_FILE)
+
+    @property
+    def checkpoint(self) -> str | None:
+        """The prefix of its variables. A frozen export has none."""
+        has_variables = self.storage.exists("variables/variables.index")
+        return str(self.storage / "variables/variables") if has_variables else None
+
+    @functools.cached_property
+    def manifest(self) -> Manifest | None:
+        """None for a SavedModel that another tool made, which may have a manifest of its own."""
+        name = MANIFEST_FORMAT.file_name
+        if not (self.storage.exists(name) and b'"fingerprints"' in self.storage.read(name)):
+            return None
+        return MANIFEST_FORMAT.read(self.storage, lambda fields: Manifest(**fields))
+
+    @functools.cached_property
+    def spec(self) -> Spec | None:
+        return Spec.from_json(self.manifest.spec) if self.manifest else None
+
+    @functools.cached_property
+    def rollback_info(self) -> RollbackInfo | None:
+        return ROLLBACK_FORMAT.read(self.storage, lambda fields: RollbackInfo(**fields))
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        MANIFEST_FORMAT.write(self.storage, dataclasses.asdict(manifest))
+
+    def write_rollback_info(self, info: RollbackInfo) -> None:
+        ROLLBACK_FORMAT.write(self.storage, dataclasses.asdict(info))
+
+
+class Version(SavedModelDir):
+    """A published SavedModel, whose folder's name is its number."""
+
+    @property
+    def number(self) -> int:
+        return int(self.storage.name)
+
+    @property
+    def original_number(self) -> int:
+        """The number under which its model was first published, before any rollback."""
+        return self.rollback_info.restores if self.rollback_info else self.number
+
+    @property
+    def withdraws(self) -> list[int]:
+        """The original numbers of the versions that it rolls back."""
+        return self.rollback_info.withdraws if self.rollback_info else []
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportStore:
+    """The versions in an `--export_dir`. Several processes may publish there at once."""
+
+    storage: Storage
+
+    def __str__(self) -> str:
+        return str(self.storage)
+
+    def versions(self) -> list[Version]:
+        """Returns them oldest first."""
+        numbers = [name for name in self.storage.names() if name.isascii() and name.isdigit()]
+        return [Version(self.storage / name) for name in sorted(numbers, key=int)]
+
+    def latest(self) -> Version | None:
+        """Returns the version that TensorFlow Serving would serve."""
+        return next(reversed(self.versions()), None)
+
+    def find(self, fingerprints: Mapping[str, str | None]) -> Version | None:
+        """Returns the newest version whose manifest has all of these fingerprints."""
+        for version in reversed(self.versions()):
+            if version.manifest and fingerprints.items() <= version.manifest.fingerprints.items():
+                return version
+        return None
+
+    @contextlib.contextmanager
+    def staging(self) -> Iterator[Storage]:
+        """Gives a hidden folder beside the versions, so that one rename can publish from it."""
+        self.storage.create()
+        failpoint("export.stage")
+        with self.storage.scratch(_STAGING_PREFIX) as folder:
+            yield folder
+
+    def delete_abandoned_staging(self) -> None:
+        self.storage.delete_abandoned(_STAGING_PREFIX)
+
+    def publish(self, staged: SavedModelDir) -> Version:
+        """Moves a staged SavedModel to a number above every other version's."""
+        while not (version := self.publish_over(self.latest(), staged)):
+            pass
+        return version
+
+    def publish_over(self, latest: Version | None, staged: SavedModelDir) -> Version | None:
+        """Publishes only if `latest` is still the newest version, and otherwise returns None."""
+        failpoint("export.publish")
+        staged.storage.commit(*staged.storage.names("**/*"))
+        # The clock keeps a deleted version's number from being used again.
+        name = str(max(int(time.time()), latest.number + 1 if latest else 0))
+        with self.storage.write_lock():
+            if self.latest() != latest or not self.storage.commit_folder(staged.storage, name):
+                return None
+        failpoint("export.published")
+        return Version(self.storage / name)
+
+    def delete(self, version: Version) -> None:
+        """Makes a version vanish whole, unless it is the one being served."""
+        with self.staging() as hidden, self.storage.write_lock():
+            if version != self.latest() and version.storage.exists():
+                hidden.commit_folder(version.storage, version.storage.name)
+
+
+def saved_model_in(given: Path) -> SavedModelDir | None:
+    """Returns the folder itself, or the newest version of an export folder or a run's folder."""
+    storage = Storage(given)
+    places = (
+        SavedModelDir(storage),
+        ExportStore(storage).latest(),
+        ExportStore(storage / "export").latest(),
+    )
+    return next((place for place in places if place and place.has_graph), None)
+
+
+def find_saved_model(path: PathLike | bytes) -> SavedModelDir:
+    """Takes a SavedModel's folder or graph file, an export folder, or a run's folder."""
+    given = Storage(absolute_path(path))
+    if not given.exists():
+        raise ExportError(f"There is no file or folder {given}.", "Check the path.")
+    if given.name in (BINARY_FILE, TEXT_FILE):
+        return SavedModelDir(given.parent)
+    if found := saved_model_in(given.path):
+        return found
+    raise ExportError(
+        f"{given} holds no {BINARY_FILE}, and has no highest version that does.",
+        "Give the folder of a SavedModel or its parent, or make one of any other model with "
+        "`python -m export convert`.",
+    )
