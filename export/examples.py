@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from input_fns import Feature
-from input_fns.images import decode_images, encode_images
+from input_fns.feature_types.image import decode_images, encode_images
 from input_fns.padding import padded
 
 _LISTS = {tf.string: "bytes_list", tf.float32: "float_list", tf.int64: "int64_list"}

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from estimator_base.errors import ExportError
 from export.graphs.signatures import Tensor
-from input_fns.features import describe_tensor
-from input_fns.spellings import as_category
+from input_fns.features import as_category, describe_tensor
 
 
 def feed_converter(key: str, tensor: Tensor) -> Callable[[Any], NDArray[Any]]:

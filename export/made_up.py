@@ -12,16 +12,13 @@ from export.graphs.example_parsers import parsed_features
 from export.graphs.nodes import by_name, op_types
 from export.graphs.signatures import Signature, Tensor
 from input_fns import Feature, Spec
+from input_fns.feature_types import type_of
 
 _IMAGE_DECODERS = {"DecodeJpeg", "DecodePng", "DecodeImage"}
 
 
 def plain_value(feature: Feature) -> Any:
-    """Returns a value for each of a feature's elements. It is never a row of anyone's data."""
-    if feature.dtype == "string":
-        return "2024-01-31" if feature.kind == "date" else "a"
-    value = feature.pixel_range[0] if feature.pixel_range else feature.default or 0
-    return np.array(value).astype(feature.dtype).item()
+    return type_of(feature).example_value(feature)
 
 
 def made_up_rows(features: Mapping[str, Feature], rows: int = 1) -> dict[str, NDArray[Any]]:

@@ -1,8 +1,7 @@
 """Feature specs, the input registry and the built-in inputs."""
 
 from estimator_base.errors import DataError
-from input_fns.arrays import Arrays
-from input_fns.chunks import Chunks
+from input_fns.arrays import Arrays, Chunks
 from input_fns.features import Feature, Spec
 from input_fns.registry import register_input
 

@@ -1,8 +1,8 @@
-"""A data set that is held in memory."""
+"""The data sets that an input may return for the trainer to batch: whole, or in parts."""
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from estimator_base.errors import DataError, listing
 from estimator_base.fingerprints import fingerprint
+from input_fns.features import Spec
 
 
 @dataclasses.dataclass(init=False)
@@ -44,7 +45,7 @@ class Arrays:
         if not isinstance(features, Mapping) or not features:
             raise DataError('Arrays takes its features by name, as in Arrays({"x": x}, labels).')
         if isinstance(labels, Mapping):
-            raise DataError("Arrays takes one array of labels. For several, return a Dataset.")
+            raise DataError("Arrays takes one array of labels.", "For several, return a Dataset.")
         self.features = {name: _column(values) for name, values in features.items()}
         self.labels = None if labels is None else _column(labels)
         self.transform, self.note = transform, note
@@ -65,6 +66,8 @@ class Arrays:
         )
 
     def fingerprint(self) -> str:
+        """Returns a hash of the names, types and values."""
+
         def parts() -> Iterator[str | memoryview]:
             for name, values in self._columns():
                 yield json.dumps([name, values.dtype.str, values.shape])
@@ -81,3 +84,35 @@ class Arrays:
 def _column(values: ArrayLike) -> NDArray[Any]:
     array = np.atleast_1d(np.asarray(values))
     return array.astype(object) if array.dtype.kind in "SUT" else array
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Chunks:
+    """What an input may return for data of any size, together with the spec that describes it.
+
+    The trainer shuffles and batches the rows, runs `model_fns.preprocess` on them only once, and
+    works from disk if they do not fit in memory.
+
+    Attributes:
+        parts: The rows, with the same shapes in each part. It is iterated more than once.
+        rows: How many there are in all.
+        spec: Their features and label.
+        fingerprint: A hash that changes when the rows do.
+        missed_share: The share of evaluation rows that were left out because their class was
+            never seen in training. The reported `accuracy` counts them as wrong.
+        notes: What the run's summary should say about this data.
+        sources: The file that each run of rows came from, in order, with its number of rows.
+        split_by: The columns whose hash chose these rows for evaluation, if any did.
+    """
+
+    parts: Iterable[Arrays]
+    rows: int
+    spec: Spec
+    fingerprint: str | None = None
+    missed_share: float = 0.0
+    notes: Sequence[str] = ()
+    sources: Sequence[tuple[str, int]] = ()
+    split_by: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return self.rows

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from estimator_base.errors import DataError, suggest
-from input_fns.dates import DATE_ORDERS
+from input_fns.split import Split
 
 DTYPES = (
     "bool",
@@ -16,7 +16,11 @@ DTYPES = (
     *("float16", "float32", "float64"),
     "string",
 )
-KINDS = ("number", "category", "text", "date", "image", "key", "weight")
+# Each is a module of `feature_types`. A column is inferred as the first that matches it.
+KINDS = ("image", "number", "date", "text", "category", "key", "weight")
+# These are passed to a model_fn, but it does not learn from them.
+PASSTHROUGH_KINDS = ("key", "weight")
+DATE_ORDERS = ("ymd", "dmy", "mdy")
 UNITS = ("words", "characters")
 SPARSE, RAGGED = LAYOUTS = ("sparse", "ragged")
 
@@ -37,7 +41,7 @@ class Feature:
         vocabulary: The known categories, class names or tokens.
         hash_buckets: How many ids its values share, where it has no vocabulary.
         is_code: Whether digits are hashed without their leading zeros, which programs often drop.
-        mean, deviation: What a number is standardised by: one value, or one for each element.
+        mean, deviation: A number's mean and standard deviation: one, or one for each element.
         boundaries: Where a number is cut into buckets.
         has_missing: Whether training saw missing numbers, and so could learn what they mean.
         length: How many tokens or list items are used. Later ones are ignored.
@@ -77,7 +81,7 @@ class Feature:
     def __post_init__(self) -> None:
         dtype = str(getattr(self.dtype, "name", getattr(self.dtype, "__name__", self.dtype)))
         if dtype not in DTYPES:
-            raise DataError(f"A feature cannot have the dtype {dtype!r}. {suggest(dtype, DTYPES)}")
+            raise DataError(f"A feature cannot have the dtype {dtype!r}.", suggest(dtype, DTYPES))
         if not isinstance(self.shape, Sequence) or not all(
             size is None or (isinstance(size, int) and size > 0) for size in self.shape
         ):
@@ -99,7 +103,7 @@ class Feature:
         named = {"kind": KINDS, "unit": UNITS, "date_order": DATE_ORDERS, "layout": LAYOUTS}
         for name, choices in named.items():
             if (value := getattr(self, name)) not in (None, *choices):
-                raise DataError(f"There is no {name} {value!r}. {suggest(str(value), choices)}")
+                raise DataError(f"There is no {name} {value!r}.", suggest(str(value), choices))
         for name in ("classes", "hash_buckets", "length"):
             if (value := getattr(self, name)) is not None and not (
                 type(value) is int and value > 0
@@ -109,13 +113,16 @@ class Feature:
             values = np.asarray(() if getattr(self, name) is None else getattr(self, name))
             is_usable = values.dtype.kind in "iuf" and np.isfinite(values).all()
             if not is_usable or (name == "deviation" and (values <= 0).any()):
-                raise DataError(f"{name} cannot be {getattr(self, name)!r}. Give finite numbers.")
+                raise DataError(
+                    f"{name} cannot be {getattr(self, name)!r}.", "Give finite numbers."
+                )
         words = self.vocabulary or ()
         if isinstance(words, str) or len({w for w in words if isinstance(w, str)}) != len(words):
             raise DataError("A vocabulary must be a list of different texts.")
 
     @property
     def used_as(self) -> str:
+        """Its `kind`, or the default for its dtype."""
         return self.kind or ("category" if self.dtype == "string" else "number")
 
     @property
@@ -129,6 +136,7 @@ class Feature:
 
     @property
     def batch_shape(self) -> list[int | None]:
+        """Its shape, after a batch dimension of any size."""
         return [None, *self.shape]
 
     def fits(self, other: "Feature") -> bool:
@@ -140,6 +148,7 @@ class Feature:
         )
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the fields that are set."""
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {
             name: list(value) if isinstance(value, tuple) else value
@@ -153,18 +162,21 @@ class Feature:
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """The features of a data set by name, and its label where that is declared."""
+    """The features of a data set by name, and its label where that is declared.
+
+    Attributes:
+        features: The `Feature` of each name.
+        label: The label's `Feature`.
+        label_name: The column that the label is read from.
+        rows: How many training rows it was inferred from.
+        split: Which rows of `--data` are held out for evaluation, if any are.
+    """
 
     features: Mapping[str, Feature]
     label: Feature | None = None
-    # The column that the label is read from.
     label_name: str | None = None
-    # How many training rows it was inferred from.
     rows: int | None = None
-    # The columns whose hash chose the rows to hold out, if any did.
-    split_by: Sequence[str] = ()
-    # Whether rows alike in those columns stay on one side, however many they are.
-    never_parts_copies: bool = False
+    split: Split | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, Mapping) or not all(
@@ -176,36 +188,71 @@ class Spec:
                 f"got {self.features!r}."
             )
 
+    @property
+    def split_by(self) -> tuple[str, ...]:
+        """The columns whose hash chooses the rows to hold out."""
+        return self.split.columns if self.split else ()
+
+    @property
+    def never_parts_copies(self) -> bool:
+        """Whether rows that are alike in those columns are always held out together."""
+        return bool(self.split and self.split.keeps_duplicates_together)
+
+    @property
+    def model_inputs(self) -> dict[str, Feature]:
+        """The features that a model learns from: all but the key and the weight."""
+        return self.of_kind(*set(KINDS).difference(PASSTHROUGH_KINDS))
+
+    @property
+    def weight_name(self) -> str | None:
+        """The feature that weights each row, if there is one."""
+        return next(iter(self.of_kind("weight")), None)
+
+    @property
+    def class_names(self) -> list[str]:
+        """The name of each class id. Empty unless the label is a class, and names them."""
+        return list(self.label.vocabulary or ()) if self.label and self.label.classes else []
+
     def of_kind(self, *kinds: str) -> dict[str, Feature]:
-        return {name: each for name, each in self.features.items() if each.used_as in kinds}
+        """Returns the features that are used as any of these kinds."""
+        return {
+            name: feature for name, feature in self.features.items() if feature.used_as in kinds
+        }
 
     def placeholders(self) -> dict[str, Any]:
         """Adds one for each feature to the current graph."""
         import tensorflow as tf
 
         return {
-            name: tf.compat.v1.placeholder(each.dtype, each.batch_shape)
-            for name, each in self.features.items()
+            name: tf.compat.v1.placeholder(feature.dtype, feature.batch_shape)
+            for name, feature in self.features.items()
         }
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # Estimator copies its params for every call, and a spec never changes.
 
+    def hashed_fields(self) -> dict[str, Any]:
+        """Returns what counts in the stored hash of a plugin that names this spec."""
+        names = ("features", "label", "label_name", "rows", "split_by", "never_parts_copies")
+        return {name: getattr(self, name) for name in names}
+
     def to_json(self) -> dict[str, Any]:
-        split = {"split_by": list(self.split_by), "never_parts_copies": self.never_parts_copies}
+        """Returns the form that run.json and the manifest store."""
         return {
             "features": {name: feature.to_json() for name, feature in self.features.items()},
             "label": self.label and self.label.to_json(),
             "label_name": self.label_name,
             "rows": self.rows,
-        } | (split if self.split_by else {})
+        } | (self.split.to_json() if self.split else {})
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
+        """Reads what `to_json` returns."""
         features = {name: Feature(**fields) for name, fields in content["features"].items()}
         label = content["label"] and Feature(**content["label"])
-        split = tuple(content.get("split_by", ())), content.get("never_parts_copies", False)
-        return cls(features, label, content["label_name"], content["rows"], *split)
+        return cls(
+            features, label, content["label_name"], content["rows"], Split.from_json(content)
+        )
 
 
 def _usual_padding(dtype: str) -> bool | int | float | str:
@@ -222,3 +269,10 @@ def describe_tensor(dtype: str, shape: Sequence[int | None] | None) -> str:
     if shape is None:
         return f"{dtype} of any shape"
     return f"{dtype} [{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def as_category(value: bool | int | float) -> str:
+    """Returns the category that a client means by a number or a boolean."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value) if isinstance(value, int) or value.is_integer() else value)

@@ -28,7 +28,7 @@ def padded(name: str, tensor: tf.SparseTensor | tf.RaggedTensor, feature: Featur
         return tf.ensure_shape(dense, feature.batch_shape)
 
 
-def as_the_input_gave(features: Mapping[str, tf.Tensor], spec: Spec) -> Any:
+def restore_layout(features: Mapping[str, tf.Tensor], spec: Spec) -> Any:
     """Returns what the model_fn takes: one bare tensor or a dict, with no padding."""
     restored = dict(features)
     for name, feature in spec.features.items():
@@ -43,8 +43,8 @@ def _unpadded(dense: tf.Tensor, feature: Feature) -> tf.SparseTensor | tf.Ragged
     is_real = _is_real(dense, feature)
     if feature.layout == RAGGED:
         return tf.ragged.boolean_mask(dense, is_real)
-    places = tf.where(is_real)
-    sparse = tf.SparseTensor(places, tf.gather_nd(dense, places), tf.shape(dense, tf.int64))
+    indices = tf.where(is_real)
+    sparse = tf.SparseTensor(indices, tf.gather_nd(dense, indices), tf.shape(dense, tf.int64))
     sparse.set_shape(dense.shape)
     return sparse
 

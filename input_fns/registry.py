@@ -10,6 +10,8 @@ from input_fns.features import Feature, Spec
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class InputPlugin(Plugin):
+    """An input_fn, with the features and the label that it declares."""
+
     features: Mapping[str, Feature] | None = None
     label: Feature | None = None
 

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from estimator_base.errors import DataError
 
-BYTES_IN_MEMORY = 2**26
+MAX_BYTES_BEFORE_SPILLING = 2**26
 
 Item = TypeVar("Item")
 
@@ -17,7 +17,7 @@ class Spool(Generic[Item]):
     """Its file has no name, so nothing else can change it, and no kill can leave it behind."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(MAX_BYTES_BEFORE_SPILLING)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._offsets = [0]
 
@@ -28,8 +28,8 @@ class Spool(Generic[Item]):
             self._file.flush()
         except OSError as error:
             raise DataError(
-                f"Cannot keep the parsed data in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a folder with more room."
+                f"Cannot keep the parsed data in {tempfile.gettempdir()}: {error.strerror}.",
+                "Set TMPDIR to a folder with more room.",
             ) from None
         self._offsets.append(self._file.tell())
 

@@ -12,6 +12,8 @@ Rule: TypeAlias = int | Callable[[int], int]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelPlugin(Plugin):
+    """A model_fn or an Estimator factory, with the defaults that it declares."""
+
     is_factory: bool = False
     input: PluginRef | None = None
     label: str | None = None
@@ -76,3 +78,22 @@ def register_estimator(
         train_steps=train_steps,
         is_factory=True,
     )
+
+
+def epochs(count: int, *, at_least: int, at_most: int) -> Callable[[int], int]:
+    """Returns a `train_steps` rule for `register_model`. It never gives less than one epoch.
+
+    Args:
+        count: How many passes over the data.
+        at_least, at_most: Bounds on the number of steps.
+    """
+    return lambda steps: max(min(max(count * steps, at_least), at_most), steps)
+
+
+def batches_of(*, at_least: int, at_most: int) -> Callable[[int], int]:
+    """Returns a `batch_size` rule for `register_model`: a power of two, for 100 to 200 an epoch.
+
+    Args:
+        at_least, at_most: Bounds on the number of rows in a batch.
+    """
+    return lambda rows: min(max(2 ** (rows // 200).bit_length(), at_least), at_most)

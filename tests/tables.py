@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from input_fns.columns.loading import load
+from input_fns.schema.loader import TableLoader
+from input_fns.schema.options import LoadOptions
 
 
 def people(rows=400, seed=0):
@@ -62,17 +63,15 @@ def shades(folder="shades", count=30):
     return folder
 
 
-def read(data, eval_data=None, reader="auto", **settings):
+def read(data, eval_data=None, reader="auto", spec=None, **settings):
     """Returns the Chunks for training and for evaluation."""
 
     def items(data):
         return () if data is None else tuple(data) if isinstance(data, list) else (data,)
 
-    params = dict.fromkeys(["label", "weight", "key", "feature_spec", "label_kind", "spec"])
-    params |= {"columns": (), "exclude": (), "shared": {}, **settings}
-    params |= {"data": items(data), "eval_data": items(eval_data)}
-    train = load(reader, "train", params)
-    return train, load(reader, "eval", params | {"spec": train.spec})
+    loader = TableLoader(LoadOptions(data=items(data), eval_data=items(eval_data), **settings))
+    train = loader.load(reader, "train", spec)
+    return train, loader.load(reader, "eval", train.spec)
 
 
 def columns_of(chunks):

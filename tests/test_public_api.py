@@ -9,7 +9,8 @@ from tests.support import python
 PUBLIC = {
     "estimator_base": "EstimatorTrainerError TryAgainLater enable_estimator",
     "input_fns": "Arrays Chunks DataError Feature Spec register_input",
-    "model_fns": "ModelError Preprocessed preprocess register_estimator register_model",
+    "model_fns": "Head Layers ModelError Optimizer Preprocessed batches_of embed_bag epochs "
+    "preprocess register_estimator register_model",
     "export": "ExportError Imported Predictor check convert import_model load_predictor predict "
     "register_receiver save_scope serve show",
     "trainer": "ConfigError Result Retrained Tuned evaluate_run export_run list_plugins load_run "

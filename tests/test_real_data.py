@@ -10,7 +10,7 @@ from PIL import Image
 from benchmarks.tables import COLUMNS, clean_copies
 from export import load_predictor
 from input_fns import DataError
-from input_fns.mnist.idx import read_idx
+from input_fns.mnist.inputs import read_idx
 from tests.tables import image_file, read
 from trainer import run_experiment
 

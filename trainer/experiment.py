@@ -14,7 +14,7 @@ from estimator_base.folders import writable_folder
 from estimator_base.storage.folder import absolute_path
 from export.building.exporter import try_serving_graph
 from input_fns import Spec
-from input_fns.lineage import Lineage
+from input_fns.schema.options import PriorSchema
 from trainer.cluster.placement import new_run_config
 from trainer.config import DATA_SETTINGS, DEFAULT_KEPT, EXPORT_SETTINGS, Config
 from trainer.feeding.data import Data, open_data
@@ -53,7 +53,7 @@ class Experiment:
         folder: Path,
         *,
         to_train: bool,
-        lineage: Lineage | None = None,
+        lineage: PriorSchema | None = None,
         is_refresher: bool = False,
         spec: Spec | None = None,
         data: Data | None = None,
@@ -91,7 +91,7 @@ class Experiment:
             self._run_config,
             spec=Spec.from_json(self.earlier.spec) if self.earlier else spec,
             to_train=to_train,
-            lineage=_inheriting(lineage or Lineage(), source),
+            lineage=_inheriting(lineage or PriorSchema(), source),
         )
         if self.data.eval:
             check_evaluable(self.data.eval, config.eval_steps)
@@ -206,10 +206,10 @@ class Experiment:
                     features, labels = self.data.eval.one_pass().input_fn()
                     estimator.model_fn(features, labels, _MODES.EVAL, estimator.config)
         self.checkpoints.check_fit(self.model.built)
-        self.signatures = {name: each.signature for name, each in serving.pairings.items()}
+        self.signatures = {name: each.signature for name, each in serving.bindings.items()}
         return serving.notes
 
 
-def _inheriting(lineage: Lineage, source: Source | None) -> Lineage:
+def _inheriting(lineage: PriorSchema, source: Source | None) -> PriorSchema:
     """A warm start holds out the rows that its source did."""
     return dataclasses.replace(lineage, spec=lineage.spec or (source.spec if source else None))

@@ -14,7 +14,7 @@ from estimator_base.bridge.internals import keep_keras_compile_args, warm_start_
 from estimator_base.errors import DataError, ModelError
 from estimator_base.user_code import failed_op_name, op_error_text, users_frames, wrap_user_errors
 from export.building.optional_inputs import with_optional_features
-from input_fns.padding import as_the_input_gave
+from input_fns.padding import restore_layout
 from model_fns.registry import ModelPlugin
 from trainer.amendments import forgotten_updates, starting_with, with_keys, with_loss_by_row
 from trainer.cluster.placement import local_sessions
@@ -79,7 +79,7 @@ class Model:
         self, features: Any, labels: Any, mode: str, params: dict[str, Any], config: Any
     ) -> tf.estimator.EstimatorSpec:
         given = with_optional_features(features, params["spec"])
-        features = as_the_input_gave(given, params["spec"])
+        features = restore_layout(given, params["spec"])
         with self._running_plugin(f"in {mode_name(mode)} mode"):
             if self._canned:
                 spec = self._canned.model_fn(features, labels, mode, config)

@@ -11,7 +11,7 @@ from estimator_base.plugins.params import resolve_params
 from estimator_base.plugins.registry import Origin
 from estimator_base.user_code import is_users_file
 from export.receivers import RECEIVERS
-from input_fns.built_in import DEFAULT_INPUT
+from input_fns.readers.registry import AUTO
 from input_fns.registry import INPUTS, InputPlugin
 from model_fns.registry import MODELS, ModelPlugin, Rule
 from trainer.config import DEFAULT_BATCH_SIZE, Config
@@ -38,7 +38,7 @@ class Plugins:
             raise ConfigError(f"Name a model with --model. {suggest('', MODELS.all())}")
         with as_tf1_if(config.tf1):
             model = MODELS.find(config.model).for_run(config.tf1)
-            input = INPUTS.find(config.input or model.input or DEFAULT_INPUT).for_run(config.tf1)
+            input = INPUTS.find(config.input or model.input or AUTO).for_run(config.tf1)
             eval_input = input if input.takes("mode") else None
             if config.eval_input:
                 eval_input = INPUTS.find(config.eval_input).for_run(config.tf1)

@@ -14,8 +14,8 @@ from export.batch.writers import writing
 from export.feeds import as_array
 from export.predictor import Predictor
 from input_fns import Feature
-from input_fns.columns.conversion import to_array
-from input_fns.readers.rows import Rows
+from input_fns.feature_types import to_array
+from input_fns.table import Table
 
 _VALUES_A_BATCH = 2**19
 _MOST_ROWS_A_BATCH = 4096
@@ -27,7 +27,7 @@ def predict_rows(
     predictor: Predictor,
     signature: str,
     inputs: RowInputs,
-    chunks: Iterable[Rows],
+    chunks: Iterable[Table],
     output: Path,
     *,
     keys: list[str],
@@ -89,7 +89,7 @@ def _batch_size(features: Iterable[Feature]) -> int:
     return max(1, min(_MOST_ROWS_A_BATCH, _VALUES_A_BATCH // sum(map(values, features))))
 
 
-def _passed_through(rows: Rows, keys: list[str]) -> Iterator[tuple[str, Any]]:
+def _passed_through(rows: Table, keys: list[str]) -> Iterator[tuple[str, Any]]:
     if not rows.unit:
         yield "file", np.array(rows.positions, object)
     for key in keys:

@@ -12,8 +12,8 @@ from export.examples import serialize_examples
 from export.graphs.example_parsers import parsed_features
 from export.graphs.signatures import Signature
 from input_fns import Feature, Spec
-from input_fns.columns.conversion import to_array
-from input_fns.readers.rows import Rows
+from input_fns.feature_types import to_array
+from input_fns.table import Table
 
 # Stands for a missing value on its way into an Example, where it is then left out.
 _ABSENT: dict[str, Any] = {"float32": math.nan, "string": "", "int64": -(2**53)}
@@ -61,7 +61,7 @@ class RowInputs:
             return 1
         return next((shape[0] for shape in shapes if shape and shape[0]), None)
 
-    def arrays(self, rows: Rows, passed_through: list[str]) -> dict[str, NDArray[Any]]:
+    def arrays(self, rows: Table, passed_through: list[str]) -> dict[str, NDArray[Any]]:
         arrays = {}
         for name, feature in self.features.items():
             column = name if name in rows.columns else self._columns.get(name, name)
@@ -76,7 +76,7 @@ class RowInputs:
         return dict.fromkeys(self._signature.inputs, np.array(examples, object))
 
     def _from_other_columns(
-        self, rows: Rows, name: str, feature: Feature, passed_through: list[str]
+        self, rows: Table, name: str, feature: Feature, passed_through: list[str]
     ) -> NDArray[Any]:
         others = [column for column in rows.columns if column not in passed_through]
         images = [column for column in others if rows.columns[column].is_bytes]

@@ -31,7 +31,7 @@ def try_serving_graph(estimator: tf.estimator.Estimator, spec: Spec) -> ServingG
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
+class ExportOptions:
     as_text: bool = False
     freeze: bool = False
     tags: Sequence[str] = SERVE
@@ -44,7 +44,7 @@ def stage_version(
     checkpoint: str,
     staging: Path,
     references: Sequence[Reference],
-    options: Options,
+    options: ExportOptions,
 ) -> Path:
     """Returns a verified SavedModel within `staging`."""
     failpoint("export.build")
@@ -63,9 +63,9 @@ def stage_version(
     finish_files(folder, as_text=options.as_text, freeze=options.freeze, keep=serving.named_tensors)
     with load_predictor(folder) as predictor:
         failpoint("export.verify")
-        verify(predictor, serving.pairings, references, options.random_outputs)
+        verify(predictor, serving.bindings, references, options.random_outputs)
         requests = {}
-        for name, pairing in serving.pairings.items():
+        for name, pairing in serving.bindings.items():
             with contextlib.suppress(Exception):  # A user's encoder may refuse made-up rows.
                 requests[name] = pairing.encode(made_up_rows(spec.features))
         write_warm_up(folder, predictor, requests)

@@ -11,7 +11,7 @@ from estimator_base.user_code import wrap_user_errors
 from export.examples import fits_in_example, parse_examples, serialize_examples
 from export.receivers import RECEIVERS, Encoder, ReceiverPlugin
 from input_fns import Feature, Spec
-from input_fns.images import decode_images, encode_images
+from input_fns.feature_types.image import decode_images, encode_images
 
 EXAMPLE = "example"
 

@@ -44,7 +44,7 @@ class ServingGraph:
 
     def __init__(self, estimator: tf.estimator.Estimator, spec: Spec) -> None:
         self._estimator, self._spec = estimator, spec
-        self.pairings: dict[str, Pairing] = {}
+        self.bindings: dict[str, Pairing] = {}
         self.notes: list[str] = []
         self._names = Names()
         self._new_op_names: dict[str, str] = {}
@@ -98,7 +98,7 @@ class ServingGraph:
         self._junction.connect(graph.graph_def)
         graph.meta_info_def.tags[:] = tags
         graph.signature_def.clear()
-        for name, pairing in self.pairings.items():
+        for name, pairing in self.bindings.items():
             graph.signature_def[name].CopyFrom(pairing.signature.to_proto())
         saver = graph.saver_def
         variables = (v for key in VARIABLE_COLLECTIONS for v in messages_in(graph, key))
@@ -133,12 +133,12 @@ class ServingGraph:
                 method = PREDICT
         for form in (Form(_RAW, {}, {}, lambda batch: {}), *forms):
             signature = name if form.name == own_form else f"{form.name}:{name}"
-            self.pairings[signature] = self._pair(
+            self.bindings[signature] = self._pair(
                 form, demanded, name, method if form is examples else PREDICT, outputs
             )
         if optional := [key for key in needs if key not in required]:
             form = Form("optional", {}, {}, lambda batch: {})
-            self.pairings[f"optional:{name}"] = self._pair(
+            self.bindings[f"optional:{name}"] = self._pair(
                 form, demanded + optional, name, PREDICT, outputs
             )
 

@@ -75,14 +75,14 @@ def predict_references(
 
 def verify(
     predictor: Predictor,
-    pairings: Mapping[str, Pairing],
+    bindings: Mapping[str, Pairing],
     references: Sequence[Reference],
     random_outputs: Collection[str],
 ) -> None:
     """Raises ExportError unless every signature gives the references' outputs."""
     for reference in references:
         _refuse_nan(reference)
-    for name, pairing in pairings.items():
+    for name, pairing in bindings.items():
         for reference in references:
             with wrap_user_errors(ExportError, f"Encoding rows for the signature {name}"):
                 inputs = pairing.encode(reference.features)
@@ -91,7 +91,7 @@ def verify(
                 if key not in random_outputs and (gap := difference(served[key], trained)):
                     again = _call(predictor, name, inputs)[key]
                     raise ExportError(_mismatch(name, key, gap, served[key], again))
-    _check_one_row(predictor, pairings[DEFAULT_SIGNATURE], references[0], random_outputs)
+    _check_one_row(predictor, bindings[DEFAULT_SIGNATURE], references[0], random_outputs)
 
 
 def _as_an_example_holds(feature: tf.Tensor) -> tf.Tensor:

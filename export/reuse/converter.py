@@ -21,7 +21,7 @@ from export.reuse.verification import verify_converted
 from export.reuse.wanted import wanted_signatures, with_any_batch_size
 from export.serving_rules.warm_up import write_warm_up
 from export.sources.checkpoint_files import with_moving_averages
-from export.sources.finding import read_source
+from export.sources.finding import load_graph
 from export.sources.source import Source
 from export.store import ExportStore, SavedModelDir, Version
 from export.verbs.converting import ConvertSettings
@@ -30,7 +30,7 @@ _ROWS_TO_COMPARE = 3
 
 
 def convert_source(settings: ConvertSettings, store: ExportStore) -> tuple[Version, Signature]:
-    source = read_source(settings.source, settings.tags)
+    source = load_graph(settings.source, settings.tags)
     if store.storage.path.resolve().is_relative_to(source.path.resolve()):
         raise ConfigError(
             f"{store} is inside the source, which must not change. Use another --output."
@@ -92,11 +92,13 @@ def _changes_as_it_runs(source: Source, signatures: Iterable[Signature]) -> bool
 
 def _real_inputs(source: Source, signature: Signature, settings: ConvertSettings) -> dict[str, Any]:
     from export.batch.row_inputs import RowInputs
-    from input_fns.readers.choosing import read_all
-    from input_fns.readers.rows import Reading
+    from input_fns.readers.base import ReadOptions
+    from input_fns.readers.registry import read_all
 
     inputs = RowInputs(source.graph.graph_def, signature, None)
-    rows = next(read_all(settings.data, Reading(settings.columns), known_names=inputs.column_names))
+    rows = next(
+        read_all(settings.data, ReadOptions(settings.columns), known_names=inputs.column_names)
+    )
     count = inputs.fixed_batch_size or _ROWS_TO_COMPARE
     arrays = inputs.arrays(rows.take(np.arange(len(rows)) < count), [])
     return {

@@ -22,7 +22,7 @@ from export.graphs.nodes import (
 from export.graphs.private import MetaGraphDef
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
 from export.reuse.piece import Piece
-from export.sources.finding import read_source
+from export.sources.finding import load_graph
 from export.sources.source import Source, variable_values
 
 _CHECKPOINT_OPS = ("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice")
@@ -105,7 +105,7 @@ def _cut(
     signature_name: str,
     tags: tuple[str, ...],
 ) -> tuple[Piece, dict[str, Tensor], dict[str, str]]:
-    source = read_source(path, tags)
+    source = load_graph(path, tags)
     if signature_name != DEFAULT_SIGNATURE and signature_name not in source.signatures:
         hint = suggest(signature_name, source.signatures)
         raise ExportError(f"There is no signature {signature_name!r}. {hint}")

@@ -24,7 +24,7 @@ from export.store import (
 )
 
 
-def read_source(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> Source:
+def load_graph(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> Source:
     given = absolute_path(path)
     if given.name in (BINARY_FILE, TEXT_FILE, BUNDLE_FILE, "checkpoint") and given.is_file():
         given = given.parent
@@ -51,7 +51,7 @@ def _read_folder(given: Path, tags: Sequence[str]) -> Source:
         # By name alone, as the folder may have been copied from elsewhere.
         return _read_checkpoint(str(given / Path(state.model_checkpoint_path).name))
     if len(files := [*given.glob("*.meta"), *given.glob("*.pb")]) == 1:
-        return read_source(files[0])
+        return load_graph(files[0])
     raise ExportError(
         f"{given} holds no SavedModel, session bundle or checkpoint. For a frozen graph, a .meta "
         "or a Keras file, give the file itself."

@@ -62,10 +62,13 @@ def predict(settings: PredictSettings) -> Predicted:
         from export.batch.row_inputs import RowInputs
         from export.predictor import Predictor
         from export.sources.source import Source
-        from input_fns.readers.choosing import read_all
-        from input_fns.readers.rows import Reading
+        from input_fns.readers.base import ReadOptions
+        from input_fns.readers.registry import read_all
 
-        source, reading = Source.of_saved_model(folder, settings.tags), Reading(settings.columns)
+        source, options = (
+            Source.of_saved_model(folder, settings.tags),
+            ReadOptions(settings.columns),
+        )
         with Predictor(source) as predictor:
             signature = predictor.signature(settings.signature)
             if not signature.inputs:
@@ -77,7 +80,7 @@ def predict(settings: PredictSettings) -> Predicted:
                 source.graph.graph_def, signature, SavedModelDir(Storage(folder)).spec
             )
             keys = list(settings.key)
-            chunks = read_all(settings.data, reading, settings.input, inputs.column_names + keys)
+            chunks = read_all(settings.data, options, settings.input, inputs.column_names + keys)
             count = predict_rows(
                 predictor,
                 settings.signature,
@@ -87,7 +90,7 @@ def predict(settings: PredictSettings) -> Predicted:
                 keys=keys,
                 batch_size=settings.batch_size,
             )
-    return Predicted(str(output), count, reading.notes)
+    return Predicted(str(output), count, options.notes)
 
 
 def _checked_output(settings: PredictSettings, model: Path) -> Path:

@@ -1,1 +1,1 @@
-"""One reader for each kind of file. Each yields `Rows`, and none decides what a column means."""
+"""One reader for each file format. Each yields `Table`s, and none decides what a column means."""

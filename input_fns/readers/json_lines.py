@@ -1,67 +1,57 @@
 """JSON Lines: an object on each line."""
 
-import contextlib
 import itertools
-import json
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import orjson
+import jiter
 
 from estimator_base.errors import DataError
-from input_fns.readers.cells import Cells
-from input_fns.readers.lines import open_lines
-from input_fns.readers.rows import Reading, Rows, check_column_count
+from input_fns.column import Column
+from input_fns.readers.base import ReadOptions
+from input_fns.readers.text_lines import open_lines
+from input_fns.table import Table, check_column_count
 
-_LINES_A_CHUNK = 16_384
-# Makes each digit a zero, and whatever may stand before a whole number a space.
-_OUTLINE = bytes.maketrans(b"123456789:,[-\t", b"000000000     ")
+_LINES_PER_CHUNK = 16_384
+# Half of an emoji that a program has cut in two, unless the other half is beside it.
+_SURROGATES = re.compile(r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
 
 
-def read_json_lines(path: Path, reading: Reading) -> Iterator[Rows]:
+def read_json_lines(path: Path, options: ReadOptions) -> Iterator[Table]:
+    """An inner object's fields become columns named `outer.inner`."""
     with open_lines(path) as lines:
-        while block := lines.take(_LINES_A_CHUNK):
+        while block := lines.take(_LINES_PER_CHUNK):
             first = lines.number - len(block) + 1
             numbered = {n: line for n, line in enumerate(block, first) if not line.isspace()}
-            records = _plain_records(numbered.values()) or [
-                _record(line, path, number) for number, line in numbered.items()
-            ]
+            records = [_record(line, path, number) for number, line in numbered.items()]
             names = dict.fromkeys(itertools.chain.from_iterable(records))
             check_column_count(len(names), path)
             columns = {
-                name: Cells.of_objects(
+                name: Column.of_objects(
                     [record.get(name) for record in records], f"{path}, column {name!r},"
                 )
                 for name in names
             }
             if records:
-                yield Rows(columns, str(path), "line", list(numbered), is_sparse=True)
-
-
-def _plain_records(lines: Collection[str]) -> list[dict[str, Any]] | None:
-    """orjson is several times as fast, but has no NaN, and rounds what 64 bits cannot hold."""
-    text = "".join(lines).encode()
-    if b" " + b"0" * 19 in text.translate(_OUTLINE):
-        return None
-    with contextlib.suppress(orjson.JSONDecodeError, RecursionError):
-        records = list(map(orjson.loads, lines))
-        if set(map(type, records)) == {dict}:
-            return records if text.count(b"{") == len(records) else list(map(_flatten, records))
-    return None
+                yield Table(columns, str(path), "line", list(numbered), is_sparse=True)
 
 
 def _record(line: str, path: Path, number: int) -> dict[str, Any]:
+    if "\\u" in line:
+        line = _SURROGATES.sub(lambda found: found[1] or "?", line)
     try:
-        record = json.loads(line)
+        # It keeps every digit of a long integer, and takes NaN as Python writes it.
+        record = jiter.from_json(line.encode())
         if not isinstance(record, dict):
             raise ValueError("it is not an object")
-        return _flatten(record) if "{" in line[1:] else record
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise DataError(
-            f"{path}, line {number} is not JSON Lines: {getattr(error, 'msg', error)}. Write one "
-            "whole {...} on each line, with nothing around it."
+            f"{path}, line {number} is not JSON Lines: {error}.",
+            "Write one whole {...} on each line, with nothing around it.",
         ) from None
+    return _flatten(record) if line.count("{") > 1 else record
 
 
 def _flatten(record: dict[str, Any]) -> dict[str, Any]:

@@ -6,33 +6,27 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from input_fns.readers.cells import Cells
-from input_fns.readers.rows import (
-    Reading,
-    Rows,
-    clean_names,
-    naming_damage,
-    open_bytes,
-    rows_a_chunk,
-)
+from input_fns.column import Column
+from input_fns.readers.base import ReadOptions, clean_names, explaining_read_errors, open_input
+from input_fns.table import Table, rows_per_chunk
 
 
-def read_parquet(path: Path, reading: Reading) -> Iterator[Rows]:
-    with naming_damage(path), open_bytes(path) as file:
+def read_parquet(path: Path, options: ReadOptions) -> Iterator[Table]:
+    with explaining_read_errors(path), open_input(path) as file:
         parquet = pq.ParquetFile(file, buffer_size=2**20, page_checksum_verification=True)
         # pandas stores a nameless index as a column.
         stored = [name for name in parquet.schema_arrow.names if not name.startswith("__index_")]
         groups = [parquet.metadata.row_group(n) for n in range(parquet.num_row_groups)]
-        bytes_a_row = sum(g.total_byte_size for g in groups) // max(1, parquet.metadata.num_rows)
-        done, size = 0, rows_a_chunk(max(len(stored), bytes_a_row // 8))
+        bytes_per_row = sum(g.total_byte_size for g in groups) // max(1, parquet.metadata.num_rows)
+        done, size = 0, rows_per_chunk(max(len(stored), bytes_per_row // 8))
         for batch in parquet.iter_batches(size, columns=stored):
             table = pa.table(batch)
             while any(map(pa.types.is_struct, table.schema.types)):
                 table = table.flatten()
             names = clean_names(table.column_names, path)
             columns = {
-                name: Cells.of(column, f"{path}, column {name!r},")
+                name: Column.of(column, f"{path}, column {name!r},")
                 for name, column in zip(names, table.columns, strict=True)
             }
-            yield Rows(columns, str(path), "row", range(done + 1, done + len(table) + 1))
+            yield Table(columns, str(path), "row", range(done + 1, done + len(table) + 1))
             done += len(table)

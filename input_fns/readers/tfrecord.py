@@ -17,38 +17,32 @@ from google.protobuf.message import DecodeError
 from estimator_base.bridge.internals import running_ops_at_once
 from estimator_base.errors import DataError
 from estimator_base.user_code import op_error_text
-from input_fns.readers.cells import Cells
-from input_fns.readers.rows import (
-    Reading,
-    Rows,
-    check_column_count,
-    is_gzipped,
-    naming_damage,
-    open_bytes,
-)
+from input_fns.column import Column
+from input_fns.readers.base import ReadOptions, explaining_read_errors, is_gzipped, open_input
+from input_fns.table import Table, check_column_count
 
-_RECORDS_A_CHUNK = 16_384
-_BYTES_A_CHUNK = 2**24
+_RECORDS_PER_CHUNK = 16_384
+_BYTES_PER_CHUNK = 2**24
 _FRAME_BYTES = 16
 _ZLIB_MARK = b"\x78"
 _TFRECORD_NAME = re.compile(r"\.tfrec(ords?)?(-\d+-of-\d+)?(\.gz)?$", re.IGNORECASE)
 _DTYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
 
 
-def read_tfrecord(path: Path, reading: Reading) -> Iterator[Rows]:
+def read_tfrecord(path: Path, options: ReadOptions) -> Iterator[Table]:
     chunk: list[bytes] = []
     done = size = 0
     for record in _records(path):
         chunk.append(record)
         size += len(record)
-        if len(chunk) == _RECORDS_A_CHUNK or size > _BYTES_A_CHUNK:
-            yield _rows(chunk, path, done)
+        if len(chunk) == _RECORDS_PER_CHUNK or size > _BYTES_PER_CHUNK:
+            yield _table(chunk, path, done)
             chunk, done, size = [], done + len(chunk), 0
     if chunk:
-        yield _rows(chunk, path, done)
+        yield _table(chunk, path, done)
 
 
-def check_whole(files: Iterable[Path]) -> None:
+def check_tfrecords(files: Iterable[Path]) -> None:
     """Refuses any TFRecord file among these that is cut short or corrupt."""
     for file in files:
         if _TFRECORD_NAME.search(file.name) or _starts_with_a_record(file):
@@ -59,7 +53,7 @@ def check_whole(files: Iterable[Path]) -> None:
 def _starts_with_a_record(path: Path) -> bool:
     """A record's header is its length in eight bytes, and their masked CRC-32C."""
     try:
-        with open_bytes(path) as file:
+        with open_input(path) as file:
             header = file.read(12)
     except (OSError, EOFError, zlib.error):
         return False
@@ -69,7 +63,7 @@ def _starts_with_a_record(path: Path) -> bool:
 
 def _compression_and_size(path: Path) -> tuple[str, int]:
     """The size is that of the records, or -1 if their compressed stream does not end."""
-    with naming_damage(path), open_bytes(path) as file:
+    with explaining_read_errors(path), open_input(path) as file:
         if is_gzipped(path):
             return "GZIP", file.seek(0, io.SEEK_END)
         if file.read(1) != _ZLIB_MARK or _starts_with_a_record(path):
@@ -91,12 +85,12 @@ def _records(path: Path) -> Iterator[bytes]:
         unread = -1
     if unread:  # TensorFlow takes some cuts for the end of the file.
         raise DataError(
-            f"{path}, record {count + 1} is cut short or corrupt, or this is no TFRecord file. "
-            "Copy or write it again."
+            f"{path}, record {count + 1} is cut short or corrupt, or this is no TFRecord file.",
+            "Copy or write it again.",
         )
 
 
-def _rows(records: list[bytes], path: Path, done: int) -> Rows:
+def _table(records: list[bytes], path: Path, done: int) -> Table:
     numbers = range(done + 1, done + len(records) + 1)
     try:
         # Examples one after the other parse as one, which has the last of each feature.
@@ -108,8 +102,8 @@ def _rows(records: list[bytes], path: Path, done: int) -> Rows:
         columns = _parsed(records, kinds, path)
     except (DecodeError, tf.errors.InvalidArgumentError) as error:
         _kinds_in_each(records, numbers, path)  # It names the record at fault.
-        raise DataError(f"Cannot parse {path}: {op_error_text(error)} Write it again.") from None
-    return Rows(columns, str(path), "record", numbers, is_sparse=True, keeps_types=True)
+        raise DataError(f"Cannot parse {path}: {op_error_text(error)}", "Write it again.") from None
+    return Table(columns, str(path), "record", numbers, is_sparse=True, keeps_types=True)
 
 
 def _kinds_in_each(records: list[bytes], numbers: range, path: Path) -> dict[str, str]:
@@ -118,18 +112,21 @@ def _kinds_in_each(records: list[bytes], numbers: range, path: Path) -> dict[str
         try:
             features = tf.train.Example.FromString(record).features.feature
         except DecodeError:
-            raise DataError(f"{path}, record {number} is no tf.train.Example. Remove it.") from None
+            raise DataError(
+                f"{path}, record {number} is no tf.train.Example.", "Remove it."
+            ) from None
         for name in features:
             kind = features[name].WhichOneof("kind")
             if kind and kinds.setdefault(name, kind) != kind:
                 raise DataError(
-                    f"{path}, record {number}, column {name!r} is a {kind}, but in earlier records "
-                    f"a {kinds[name]}. Write it as one type."
+                    f"{path}, record {number}, column {name!r} is a {kind}, but in earlier "
+                    f"records a {kinds[name]}.",
+                    "Write it as one type.",
                 )
     return kinds
 
 
-def _parsed(records: list[bytes], kinds: dict[str, str], path: Path) -> dict[str, Cells]:
+def _parsed(records: list[bytes], kinds: dict[str, str], path: Path) -> dict[str, Column]:
     check_column_count(len(kinds), path)
     parsers = {
         name: tf.io.RaggedFeature(_DTYPES[kind], row_splits_dtype=tf.int64)
@@ -137,9 +134,9 @@ def _parsed(records: list[bytes], kinds: dict[str, str], path: Path) -> dict[str
     }
     with running_ops_at_once():
         parsed = tf.io.parse_example(np.array(records, object), parsers) if parsers else {}
-        return {name: _cells(ragged, name) for name, ragged in parsed.items()}
+        return {name: _column(ragged, name) for name, ragged in parsed.items()}
 
 
-def _cells(ragged: Any, name: str) -> Cells:
+def _column(ragged: Any, name: str) -> Column:
     values = pa.array(ragged.values.numpy(), pa.binary() if ragged.dtype == tf.string else None)
-    return dataclasses.replace(Cells.of(values, name), lengths=ragged.row_lengths().numpy())
+    return dataclasses.replace(Column.of(values, name), lengths=ragged.row_lengths().numpy())

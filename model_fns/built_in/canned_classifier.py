@@ -1,11 +1,12 @@
+"""A canned Estimator as a plugin."""
+
 from typing import Any
 
 import tensorflow as tf
 
-from model_fns.parts.heads import Head, weights_of
-from model_fns.parts.schedules import batches_of, epochs
-from model_fns.preprocessing.preprocessed import preprocess
-from model_fns.registry import register_estimator
+from model_fns.head import Head
+from model_fns.preprocessing import preprocess
+from model_fns.registry import batches_of, epochs, register_estimator
 
 
 @register_estimator(
@@ -21,15 +22,15 @@ def canned_classifier(
     """Estimator's own DNNClassifier, on the preprocessed features."""
 
     def model_fn(features: Any, labels: Any, mode: str) -> tf.estimator.EstimatorSpec:
-        head = Head.for_spec(features, labels, mode, params)
+        head = Head.from_spec(params["spec"])
         columns = {"dense": preprocess(features, params).dense()}
-        if (weights := weights_of(features, params)) is not None:
+        if (weights := head.weights(features)) is not None:
             columns["weight"] = weights
         names = head.label.vocabulary
         classifier = tf.estimator.DNNClassifier(
             params["hidden_units"],
             [tf.feature_column.numeric_column("dense", columns["dense"].shape[1])],
-            n_classes=head.units,
+            n_classes=head.logits_dimension,
             label_vocabulary=names and list(names),
             weight_column="weight" if "weight" in columns else None,
             optimizer=lambda: tf.keras.optimizers.legacy.Adam(params["learning_rate"]),

@@ -1,15 +1,16 @@
+"""The model for images."""
+
 import dataclasses
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.errors import DataError
-from model_fns.parts.heads import Head
-from model_fns.parts.layers import Layers
-from model_fns.parts.linear import linear
-from model_fns.parts.schedules import batches_of, epochs
-from model_fns.preprocessing.preprocessed import preprocess
-from model_fns.registry import register_model
+from model_fns.head import Head
+from model_fns.layers import Layers
+from model_fns.optimizers import Optimizer
+from model_fns.preprocessing import preprocess
+from model_fns.registry import batches_of, epochs, register_model
 
 # Larger images get more layers, until their longer side is no more than this.
 _LAST_SIDE = 8
@@ -33,19 +34,23 @@ def image_classifier(
     features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
 ) -> tf.estimator.EstimatorSpec:
     """A small convolutional network, plus a linear model on any other columns."""
-    head, layers = Head.for_spec(features, labels, mode, params), Layers(mode, params)
+    head = Head.from_spec(params["spec"])
+    layers = Layers(mode, params["seed"], params["spec"].rows)
     inputs = preprocess(features, params)
     if len(inputs.images) != 1:
         raise DataError(
-            f"image_classifier needs one image column, and found {len(inputs.images)}. Exclude or "
-            """declare one with --feature_spec='{"COLUMN": {"image_shape": [28, 28, 1]}}'."""
+            f"image_classifier needs one image column, and found {len(inputs.images)}.",
+            "Exclude or declare one with "
+            """--feature_spec='{"COLUMN": {"image_shape": [28, 28, 1]}}'.""",
         )
     (images,) = inputs.images.values()
     filters = list(params["filters"])
     while filters and max(images.shape[1:3]) > _LAST_SIDE * 2 ** len(filters):
         filters.append(filters[-1])
-    hidden = layers.hidden(layers.convolutions(images, filters))
-    outputs = layers.dense("output", hidden, head.units)
+    hidden = layers.convolutions("conv", images, filters)
+    hidden = layers.mlp("hidden", hidden, params["hidden_units"], params["dropout"])
+    logits = layers.dense("output", hidden, head.logits_dimension)
     if inputs.numbers.shape[1] or inputs.categories.shape[1] or inputs.tokens:
-        outputs += linear(layers, dataclasses.replace(inputs, images={}), head.units)
-    return head.spec(outputs)
+        others = dataclasses.replace(inputs, images={})
+        logits += layers.linear("linear", others, head.logits_dimension, params["l2"])
+    return head.create_estimator_spec(features, mode, logits, labels, Optimizer.from_params(params))

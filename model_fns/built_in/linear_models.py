@@ -1,13 +1,14 @@
+"""Linear and logistic regression."""
+
 from typing import Any
 
 import tensorflow as tf
 
-from model_fns.parts.heads import Head
-from model_fns.parts.layers import Layers
-from model_fns.parts.linear import linear
-from model_fns.parts.schedules import batches_of, epochs
-from model_fns.preprocessing.preprocessed import preprocess
-from model_fns.registry import register_model
+from model_fns.head import Head
+from model_fns.layers import Layers
+from model_fns.optimizers import Optimizer
+from model_fns.preprocessing import preprocess
+from model_fns.registry import batches_of, epochs, register_model
 
 _DEFAULTS: dict[str, Any] = {
     "params": {"learning_rate": 0.03, "optimizer": "adam", "decay": True, "l2": 1.0},
@@ -35,5 +36,8 @@ def linear_classifier(
 def _linear_model(
     features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
 ) -> tf.estimator.EstimatorSpec:
-    head = Head.for_spec(features, labels, mode, params)
-    return head.spec(linear(Layers(mode, params), preprocess(features, params), head.units))
+    head = Head.from_spec(params["spec"])
+    layers = Layers(mode, params["seed"], params["spec"].rows)
+    inputs = preprocess(features, params)
+    logits = layers.linear("linear", inputs, head.logits_dimension, params["l2"])
+    return head.create_estimator_spec(features, mode, logits, labels, Optimizer.from_params(params))

@@ -6,15 +6,14 @@ import tensorflow as tf
 
 from estimator_base.errors import DataError
 from input_fns import Feature
-from model_fns.parts.heads import train_or_evaluate, weights_of
-from model_fns.parts.layers import Layers
-from model_fns.parts.lstm import Lstm, State
-from model_fns.parts.schedules import batches_of, epochs
-from model_fns.preprocessing.id_space import id_count
-from model_fns.preprocessing.preprocessed import preprocess
-from model_fns.preprocessing.roles import with_role
-from model_fns.preprocessing.text import token_ids
-from model_fns.registry import register_model
+from input_fns.feature_types.category import id_count
+from input_fns.feature_types.text import token_ids
+from model_fns.head import Head
+from model_fns.layers import Layers, LstmState
+from model_fns.optimizers import Optimizer
+from model_fns.preprocessing import preprocess
+from model_fns.registry import batches_of, epochs, register_model
+from model_fns.tensor_roles import with_role
 
 # The padding id also starts and ends a sequence. The id after it is for an unknown token.
 _END, _UNKNOWN = 0, 1
@@ -39,29 +38,16 @@ def seq2seq(
 ) -> tf.estimator.EstimatorSpec:
     """Text in, text out, with attention. It decodes greedily, within the graph."""
     inputs, label = preprocess(features, params), params["spec"].label
-    learned = params["spec"].of_kind("number", "category", "text", "date", "image")
+    learned = params["spec"].model_inputs
     if len(learned) != 1 or not inputs.tokens or not (label and label.unit):
         raise DataError(
-            f"seq2seq needs one column of text and a text label; got {', '.join(learned)}. "
-            """Use --exclude, or declare the column with --feature_spec='{"COLUMN": "text"}'."""
+            f"seq2seq needs one column of text and a text label; got {', '.join(learned)}.",
+            """Use --exclude, or declare the column with --feature_spec='{"COLUMN": "text"}'.""",
         )
     (source,) = inputs.tokens.values()
-    network = _Network(Layers(mode, params), source, inputs.id_count, label)
-    if mode == tf.estimator.ModeKeys.PREDICT:
-        return tf.estimator.EstimatorSpec(mode, predictions={"text": network.decode()})
-
-    targets, lengths = _trimmed(token_ids(labels, label, start=_UNKNOWN))
-    logits, _ = network.step(tf.pad(targets[:-1], [[1, 0], [0, 0]]), network.start)
-    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
-    losses *= tf.transpose(tf.sequence_mask(lengths, dtype=tf.float32))
-    metrics = {}
-    if mode == tf.estimator.ModeKeys.EVAL:
-        wanted = tf.strings.strip(labels)
-        if label.unit == "words":
-            wanted = tf.strings.regex_replace(wanted, r"\s+", " ")
-        matches = tf.cast(tf.equal(network.decode(), wanted), tf.float32)
-        metrics["exact_match"] = tf.compat.v1.metrics.mean(matches, weights_of(features, params))
-    return train_or_evaluate(tf.reduce_sum(losses, axis=0), metrics, features, mode, params)
+    network = _Network(Layers(mode, params["seed"]), params, source, inputs.id_count, label)
+    head, optimizer = Head.from_spec(params["spec"], label), Optimizer.from_params(params)
+    return head.create_estimator_spec(features, mode, network, labels, optimizer)
 
 
 def _trimmed(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -71,42 +57,59 @@ def _trimmed(ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 class _Network:
-    def __init__(self, layers: Layers, source: tf.Tensor, source_ids: int, label: Feature) -> None:
-        size, units = layers.params["embedding_size"], layers.params["units"]
-        self._layers, self._label = layers, label
+    """The encoder's ops and the decoder's variables. It is a `SequenceDecoder`."""
+
+    def __init__(
+        self,
+        layers: Layers,
+        params: dict[str, Any],
+        source: tf.Tensor,
+        source_ids: int,
+        label: Feature,
+    ) -> None:
+        size, units = params["embedding_size"], params["units"]
+        self._layers, self._label, self._dropout = layers, label, params["dropout"]
         source, lengths = _trimmed(source)
-        embedded = tf.gather(layers.weights("source", [source_ids, size], limit=0.3), source)
-        embedded = layers.dropout("source", embedded)
+        embedded = tf.gather(layers.variable("source", [source_ids, size], limit=0.3), source)
+        embedded = layers.dropout("source", embedded, self._dropout)
         zeros = tf.zeros([tf.size(lengths), units])
 
         def reverse(x: tf.Tensor) -> tf.Tensor:
             return tf.reverse_sequence(x, lengths, seq_axis=0, batch_axis=1)
 
-        forward, _ = Lstm(layers, "forward", size, units)(embedded, (zeros, zeros))
-        backward, _ = Lstm(layers, "backward", size, units)(reverse(embedded), (zeros, zeros))
+        forward, _ = layers.lstm("forward", size, units)(embedded, (zeros, zeros))
+        backward, _ = layers.lstm("backward", size, units)(reverse(embedded), (zeros, zeros))
         backward = reverse(backward)
-        self.start: State = (zeros, backward[0])
+        self.start: LstmState = (zeros, backward[0])
         self._memory = tf.transpose(tf.concat([forward, backward], axis=2), [1, 0, 2])
-        self._keys = self._memory @ layers.weights("keys", [2 * units, units])
+        self._keys = self._memory @ layers.variable("keys", [2 * units, units])
         self._padding = tf.where(tf.sequence_mask(lengths), 0.0, -1e9)[:, None, :]
 
         ids = _UNKNOWN + id_count(label)
-        targets = with_role(layers.weights("target", [ids, size], limit=0.3), "target rows")
+        targets = with_role(layers.variable("target", [ids, size], limit=0.3), "target rows")
         # Read here, since TensorFlow cannot freeze a gather from a variable within a loop.
         self._targets = tf.identity(targets)
-        self._decoder = Lstm(layers, "decoder", size, units)
-        self._blend = layers.weights("blend", [3 * units, units])
-        self._output = with_role(layers.weights("output/kernel", [units, ids]), "target columns")
-        self._bias = with_role(layers.weights("output/bias", [ids], limit=0), "target columns")
+        self._decoder = layers.lstm("decoder", size, units)
+        self._blend = layers.variable("blend", [3 * units, units])
+        self._output = with_role(layers.variable("output/kernel", [units, ids]), "target columns")
+        self._bias = with_role(layers.variable("output/bias", [ids], limit=0), "target columns")
 
-    def step(self, previous: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
+    def step(self, previous: tf.Tensor, state: LstmState) -> tuple[tf.Tensor, LstmState]:
         """From `[time, batch]` ids to the logits of the id that follows each."""
         outputs, state = self._decoder(tf.gather(self._targets, previous), state)
         queries = tf.transpose(outputs, [1, 0, 2])
         attention = tf.nn.softmax(tf.matmul(queries, self._keys, transpose_b=True) + self._padding)
         blended = tf.tanh(tf.concat([queries, attention @ self._memory], axis=2) @ self._blend)
-        logits = self._layers.dropout("blend", blended) @ self._output + self._bias
+        logits = self._layers.dropout("blend", blended, self._dropout) @ self._output + self._bias
         return tf.transpose(logits, [1, 0, 2]), state
+
+    def losses(self, labels: tf.Tensor) -> tf.Tensor:
+        """Returns each row's cross-entropy, with the decoder fed the right token at each step."""
+        targets, lengths = _trimmed(token_ids(labels, self._label, first_id=_UNKNOWN))
+        logits, _ = self.step(tf.pad(targets[:-1], [[1, 0], [0, 0]]), self.start)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
+        losses *= tf.transpose(tf.sequence_mask(lengths, dtype=tf.float32))
+        return tf.reduce_sum(losses, axis=0)
 
     def decode(self) -> tf.Tensor:
         """Returns a text for each row."""
@@ -114,7 +117,7 @@ class _Network:
         tokens = ["\N{REPLACEMENT CHARACTER}", *(self._label.vocabulary or ())]
         pieces = tf.constant(["", *(f"{token} " if is_words else token for token in tokens)])
 
-        def advance(ids: Any, state: State, texts: Any, is_open: Any) -> tuple[Any, ...]:
+        def advance(ids: Any, state: LstmState, texts: Any, is_open: Any) -> tuple[Any, ...]:
             logits, state = self.step(ids[None], state)
             ids = tf.where(is_open, tf.argmax(logits[0], axis=1, output_type=tf.int32), _END)
             return ids, state, texts + tf.gather(pieces, ids), tf.not_equal(ids, _END)

@@ -1,14 +1,15 @@
+"""The model for free text."""
+
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.errors import DataError
-from model_fns.parts.heads import Head
-from model_fns.parts.layers import Layers
-from model_fns.parts.linear import linear
-from model_fns.parts.schedules import batches_of, epochs
-from model_fns.preprocessing.preprocessed import embed_bag, preprocess
-from model_fns.registry import register_model
+from model_fns.head import Head
+from model_fns.layers import Layers
+from model_fns.optimizers import Optimizer
+from model_fns.preprocessing import embed_bag, preprocess
+from model_fns.registry import batches_of, epochs, register_model
 
 
 @register_model(
@@ -29,14 +30,19 @@ def text_classifier(
     features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
 ) -> tf.estimator.EstimatorSpec:
     """A network on the sum of word embeddings, plus a linear model on every column."""
-    head, layers = Head.for_spec(features, labels, mode, params), Layers(mode, params)
+    head = Head.from_spec(params["spec"])
+    layers = Layers(mode, params["seed"], params["spec"].rows)
     inputs = preprocess(features, params)
     if not inputs.tokens:
         raise DataError(
-            "text_classifier found no column of text. Declare one with "
-            """--feature_spec='{"COLUMN": "text"}', or use wide_deep."""
+            "text_classifier found no column of text.",
+            """Declare one with --feature_spec='{"COLUMN": "text"}', or use wide_deep.""",
         )
-    table = layers.table("embeddings", inputs.id_count, params["embedding_size"], limit=0.02)
+    size, l2 = params["embedding_size"], params["l2"]
+    table = layers.embedding_table("embeddings", inputs.id_count, size, l2=l2)
     texts = tf.concat([embed_bag(table, ids) for ids in inputs.tokens.values()], axis=1)
-    deep = layers.dense("output", layers.hidden(layers.dropout("texts", texts)), head.units)
-    return head.spec(deep + linear(layers, inputs, head.units))
+    hidden = layers.dropout("texts", texts, params["dropout"])
+    hidden = layers.mlp("hidden", hidden, params["hidden_units"], params["dropout"])
+    logits = layers.dense("output", hidden, head.logits_dimension)
+    logits += layers.linear("linear", inputs, head.logits_dimension, l2)
+    return head.create_estimator_spec(features, mode, logits, labels, Optimizer.from_params(params))

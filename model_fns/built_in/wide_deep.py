@@ -1,12 +1,14 @@
+"""The model for tables."""
+
 from typing import Any
 
 import tensorflow as tf
 
-from model_fns.parts.heads import Head
-from model_fns.parts.layers import Layers
-from model_fns.parts.schedules import batches_of, epochs
-from model_fns.preprocessing.preprocessed import embed_bag, join, preprocess
-from model_fns.registry import register_model
+from model_fns.head import Head
+from model_fns.layers import Layers
+from model_fns.optimizers import Optimizer
+from model_fns.preprocessing import concat_columns, embed_bag, preprocess
+from model_fns.registry import batches_of, epochs, register_model
 
 
 @register_model(
@@ -27,17 +29,20 @@ def wide_deep(
     features: dict[str, tf.Tensor], labels: tf.Tensor, mode: str, params: dict[str, Any]
 ) -> tf.estimator.EstimatorSpec:
     """For tables: a linear model plus a network, on numbers, their ranges, and categories."""
-    head, layers = Head.for_spec(features, labels, mode, params), Layers(mode, params)
+    head = Head.from_spec(params["spec"])
+    layers = Layers(mode, params["seed"], params["spec"].rows)
     inputs = preprocess(features, params)
     columns = [inputs.flat_numbers()]
-    ids = join([inputs.categories, inputs.buckets])
+    ids = concat_columns([inputs.categories, inputs.buckets])
     if ids.shape[1] or inputs.tokens:
         size = params["embedding_size"]
-        table = layers.table("embeddings", inputs.id_count, size, limit=0.02)
+        table = layers.embedding_table("embeddings", inputs.id_count, size, l2=params["l2"])
         columns += [embed_bag(table, tokens) for tokens in inputs.tokens.values()]
         if ids.shape[1]:
             columns.append(tf.reshape(tf.gather(table, ids), [-1, ids.shape[1] * size]))
     # The wide part is linear in the embeddings, so one look-up serves both parts.
-    x = join(columns)
-    wide = x @ layers.weights("wide/kernel", [x.shape[1], head.units], limit=0)
-    return head.spec(wide + layers.dense("output", layers.hidden(x), head.units))
+    x = concat_columns(columns)
+    wide = x @ layers.variable("wide/kernel", [x.shape[1], head.logits_dimension], limit=0)
+    hidden = layers.mlp("hidden", x, params["hidden_units"], params["dropout"])
+    logits = wide + layers.dense("output", hidden, head.logits_dimension)
+    return head.create_estimator_spec(features, mode, logits, labels, Optimizer.from_params(params))

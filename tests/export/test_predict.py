@@ -33,7 +33,7 @@ def lines(path):
 def test_every_input_and_output_format_and_signature_gives_the_same_rows_in_order(
     model, monkeypatch
 ):
-    monkeypatch.setattr("input_fns.readers.rows._MOST_ROWS_A_CHUNK", 150)
+    monkeypatch.setattr("input_fns.table.MAX_ROWS_PER_CHUNK", 150)
     expected = load_predictor(model)(FRAME)["probabilities"]
     FRAME[FRAME.columns[::-1]].to_csv("in.csv", index=False)
     FRAME.to_parquet("in.parquet")
@@ -109,7 +109,7 @@ def test_a_lone_input_takes_all_the_columns_and_a_fixed_batch_is_filled_up():
 
 
 def test_a_bad_row_is_named_and_leaves_no_output(model, monkeypatch):
-    monkeypatch.setattr("input_fns.readers.rows._MOST_ROWS_A_CHUNK", 100)
+    monkeypatch.setattr("input_fns.table.MAX_ROWS_PER_CHUNK", 100)
     FRAME.assign(price=[*FRAME.price[:-1], "high"]).to_csv("in.csv", index=False)
     with pytest.raises(DataError, match="line 401, column 'price'"):
         predict(model, data="in.csv", output="out.csv")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from export import ExportError, check, convert, load_predictor, predict, show
-from input_fns.mnist.idx import read_idx
+from input_fns.mnist.inputs import read_idx
 from tests.support import ROOT
 from trainer import run_experiment
 

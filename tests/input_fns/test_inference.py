@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from input_fns import DataError, Spec
-from input_fns.lineage import Lineage
+from input_fns.schema.options import PriorSchema
 from tests.tables import columns_of, messages, people, read
 from trainer import ConfigError
 
@@ -51,7 +51,7 @@ def test_a_column_of_very_many_values_is_hashed():
 
 
 def test_the_spec_comes_from_the_training_rows_only(monkeypatch):
-    monkeypatch.setattr("input_fns.readers.rows._MOST_ROWS_A_CHUNK", 37)
+    monkeypatch.setattr("input_fns.table.MAX_ROWS_PER_CHUNK", 37)
     frame = FRAME.assign(city=[f"c{n % 150}" for n in range(ROWS)], price=FRAME.price + 1e6)
     train, _ = read(frame)
     columns, price = columns_of(train), train.spec.features["price"]
@@ -219,7 +219,7 @@ def test_a_split_is_handed_on_when_a_column_is_added(kinds_of_row, ids):
     frame = orders(400, kinds_of_row).drop(columns=ids)
     train, held = read(frame)
     frame["new"] = np.random.default_rng(1).normal(size=400)
-    heir, of_heir = read(frame, shared={Lineage: Lineage(spec=train.spec)})
+    heir, of_heir = read(frame, prior=PriorSchema(train.spec))
     _, again = read(frame, spec=Spec.from_json(heir.spec.to_json()))
     labels = [columns_of(side)["the label"].tolist() for side in (held, of_heir, again)]
     assert labels[0] == labels[1] == labels[2]

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from input_fns import DataError
-from input_fns.readers.delimited import read_delimited
-from input_fns.readers.rows import Reading
+from input_fns.readers.base import ReadOptions
+from input_fns.readers.csv import read_csv
 from tests.tables import columns_of, contents, people, read
 
 FRAME = people(120)
@@ -187,7 +187,7 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, separ
     path = tmp_path_factory.mktemp("csv") / "data.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([["n", "a", "b"], *rows])
-    (chunk,) = read_delimited(path, Reading())
+    (chunk,) = read_csv(path, ReadOptions())
     columns = [cells.values.take(cells.codes).to_pylist() for cells in chunk.columns.values()]
     assert list(map(list, zip(*columns, strict=True))) == rows
 
@@ -235,7 +235,7 @@ def test_small_files_are_worked_on_together_and_give_what_they_give_apart(monkey
     *joined, train = outcome()
     assert len(train.parts) == 1
     assert [file for file, _ in train.sources] == files
-    monkeypatch.setattr("input_fns.columns.scanning.join_small", iter)
+    monkeypatch.setattr("input_fns.schema.scan.coalesce", iter)
     assert list(outcome()[:2]) == joined
 
 
@@ -257,7 +257,7 @@ def test_lists_and_missing_fields_of_small_files_are_joined_as_one_file_has_them
 
 
 def test_a_quoted_value_may_span_two_chunks(monkeypatch):
-    monkeypatch.setattr("input_fns.readers.rows._MOST_ROWS_A_CHUNK", 2)
+    monkeypatch.setattr("input_fns.table.MAX_ROWS_PER_CHUNK", 2)
     name = saved('a,label\nx,1\n"y\nz",0\nw,1\nv,\n')
     with pytest.raises(DataError, match="line 6, column 'label' has no label"):
         read(name, eval_data=name)

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from input_fns import Feature, Spec
+from input_fns.feature_types.date import calendar
 from model_fns import preprocess
-from model_fns.preprocessing.calendar import calendar
 from tests.support import v1
 
 NAN = float("nan")

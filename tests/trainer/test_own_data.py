@@ -163,8 +163,8 @@ def little_memory(monkeypatch):
     monkeypatch.setattr("trainer.feeding.row_feed.MOST_BYTES_IN_MEMORY", 0)
     monkeypatch.setattr("trainer.feeding.from_disk._BYTES_A_BLOCK", 200)
     monkeypatch.setattr("trainer.feeding.from_disk._BLOCKS_A_WINDOW", 100)
-    monkeypatch.setattr("input_fns.spool.BYTES_IN_MEMORY", 1)
-    monkeypatch.setattr("input_fns.readers.rows._MOST_ROWS_A_CHUNK", 300)
+    monkeypatch.setattr("input_fns.spool.MAX_BYTES_BEFORE_SPILLING", 1)
+    monkeypatch.setattr("input_fns.table.MAX_ROWS_PER_CHUNK", 300)
 
 
 def test_data_on_disk_gives_each_row_once_an_epoch_well_mixed_though_sorted_by_label(little_memory):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from export.graphs.sessions import new_session_config
 from input_fns import Arrays, Spec
-from model_fns.preprocessing.encoding import encode, offer_encoded
+from model_fns.preprocessing import cache_encoded, encode_features
 
 
 class Key(NamedTuple):
@@ -32,7 +32,7 @@ class Encoder:
         self.spec = spec
         with tf.Graph().as_default() as graph:
             self._raw = spec.placeholders()
-            encoded = encode(self._raw, spec)
+            encoded = encode_features(self._raw, spec)
             self._session = tf.compat.v1.Session(graph=graph, config=new_session_config())
             self._session.run(tf.compat.v1.tables_initializer())
         self.outputs = {Key("encoded", name): tensor for name, tensor in encoded.items()}
@@ -82,7 +82,7 @@ class Columns:
         if self.first.transform:
             features = self.first.transform(features)
         elif self._encoder:
-            offer_encoded(self._encoder.spec, features, of_role("encoded"))
+            cache_encoded(self._encoder.spec, features, of_role("encoded"))
         return features, batch.get(Key("label"))
 
 

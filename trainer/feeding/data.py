@@ -10,7 +10,8 @@ from estimator_base.errors import ConfigError
 from estimator_base.failpoints import failpoint
 from estimator_base.fingerprints import fingerprint
 from input_fns import Chunks, Spec
-from input_fns.lineage import Lineage
+from input_fns.schema.loader import TableLoader
+from input_fns.schema.options import LoadOptions, PriorSchema
 from trainer.config import DATA_SETTINGS, DEFAULT_BATCH_SIZE, Config
 from trainer.feeding.conformance import as_declared, check_features
 from trainer.feeding.feed import Feed
@@ -69,24 +70,28 @@ def open_data(
     *,
     spec: Spec | None,
     to_train: bool,
-    lineage: Lineage | None = None,
+    lineage: PriorSchema | None = None,
 ) -> Data:
     """`spec` is that of the weights to go on from. Without it, the training data gives one."""
     failpoint("data.load")
     rule = plugins.batch_size
     params: dict[str, Any] = {name: getattr(config, name) for name in DATA_SETTINGS} | {
         "label_kind": plugins.model.label,
-        "shared": {Lineage: lineage},
+        "shared": {},
         **plugins.params,
         "batch_size": DEFAULT_BATCH_SIZE if callable(rule) else rule,
         "seed": run_config.tf_random_seed,
         "spec": spec,
     }
+    options = {name: getattr(config, name) for name in DATA_SETTINGS}
+    loader = TableLoader(
+        LoadOptions(**options, label_kind=plugins.model.label, prior=lineage or PriorSchema())
+    )
     source = "the run's spec" if spec else "the training data"
     params_read: set[str] = set()
     train = eval = None
     if to_train or not (plugins.eval_input and spec):
-        opened = Opened(plugins.input, _MODES.TRAIN, params, run_config, params_read)
+        opened = Opened(plugins.input, _MODES.TRAIN, params, run_config, params_read, loader)
         if callable(rule) and opened.rows:
             params["batch_size"] = rule(opened.rows)
         train = opened.feed()
@@ -98,7 +103,9 @@ def open_data(
         params["spec"] = _with_paddings(params["spec"], config.feature_spec)
         params_read.add("feature_spec")
     if plugins.eval_input:
-        eval = Opened(plugins.eval_input, _MODES.EVAL, params, run_config, params_read).feed()
+        eval = Opened(
+            plugins.eval_input, _MODES.EVAL, params, run_config, params_read, loader
+        ).feed()
     elif config.eval_data:
         raise ConfigError(
             f"The input {plugins.input.name!r} has no `mode` argument, so it cannot read "

@@ -14,7 +14,7 @@ from estimator_base.fingerprints import files_fingerprint
 from estimator_base.storage.data_files import list_files
 from estimator_base.user_code import op_error_text
 from input_fns import Chunks, Spec
-from input_fns.readers.tfrecord import check_whole
+from input_fns.readers.tfrecord import check_tfrecords
 from input_fns.registry import InputPlugin
 from trainer.feeding.conformance import (
     check_while_running,
@@ -48,7 +48,7 @@ class GraphFeed:
         self._plugin, self._mode, self._call = plugin, mode, call
         self._params = params  # It has the run's spec by the time that batches are asked for.
         self._files = _files_in((params["eval_data"] if mode != "train" else ()) or params["data"])
-        check_whole(self._files)  # TFRecordDataset takes some cuts for the end of the file.
+        check_tfrecords(self._files)  # TFRecordDataset takes some cuts for the end of the file.
         is_dataset = isinstance(first_result, tf.data.Dataset)
         batch = first_result.element_spec if is_dataset else first_result
         self.features = found_features(plugin, batch, self._read_ranks)

@@ -12,6 +12,7 @@ from estimator_base.fingerprints import texts_in
 from estimator_base.user_code import wrap_user_errors
 from input_fns import Arrays, Chunks
 from input_fns.registry import InputPlugin
+from input_fns.schema.loader import TableLoader
 from trainer.feeding.feed import Feed
 from trainer.feeding.graph_feed import GraphFeed
 from trainer.feeding.row_feed import RowFeed
@@ -48,7 +49,9 @@ class Opened:
         params: dict[str, Any],
         config: tf.estimator.RunConfig,
         params_read: set[str],
+        loader: TableLoader,
     ) -> None:
+        self._loader = loader
         self._plugin, self._mode, self._config = plugin, mode, config
         self._params, self._params_read = params, params_read
         params_read |= texts_in(plugin.function)  # For one that it reads later, as in a generator.
@@ -72,7 +75,9 @@ class Opened:
         graph.seed = (seed + reseed) % 2**31
         params = _NotingParams(self._params, self._params_read)
         with wrap_user_errors(DataError, f"The input {self._plugin.name!r}"), seeded(graph.seed):
-            result = self._plugin.call(mode=self._mode, params=params, config=self._config)
+            result = self._plugin.call(
+                mode=self._mode, params=params, config=self._config, table_loader=self._loader
+            )
             if inspect.isfunction(result):  # It makes an input_fn, as numpy_input_fn does.
                 made = dataclasses.replace(self._plugin, function=result)
                 result = made.call(mode=self._mode, params=params, config=self._config)

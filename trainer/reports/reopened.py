@@ -10,7 +10,8 @@ from typing import Any
 from estimator_base.errors import ConfigError
 from estimator_base.fingerprints import fingerprint
 from input_fns import Spec
-from input_fns.lineage import Lineage
+from input_fns.schema.options import PriorSchema
+from input_fns.split import Split
 from trainer.cluster.placement import new_run_config
 from trainer.config import EvaluateConfig
 from trainer.experiment import Experiment
@@ -74,7 +75,9 @@ class Reopened:
             new_run_config(model_dir=str(self._folder), tf_random_seed=self._config.seed or 0),
             spec=Spec.from_json(self._record.spec),
             to_train=to_train,
-            lineage=Lineage(state.State.read(job).split_by) if is_of_a_job else None,
+            lineage=PriorSchema(split=Split(tuple(state.State.read(job).split_by)))
+            if is_of_a_job
+            else None,
         )
 
     def _check_same_rows(self) -> None:

@@ -2,7 +2,8 @@
 
 import dataclasses
 
-from input_fns.lineage import Lineage
+from input_fns.schema.options import PriorSchema
+from input_fns.split import Split
 from trainer.experiment import Experiment
 from trainer.metrics.rows import class_names
 from trainer.plugins import Plugins
@@ -68,7 +69,9 @@ class Opener:
             eval_data=attempt.eval_data or self.config.eval_data,
         )
         spec = self.served.spec if self.served else None
-        lineage = Lineage(self.job.state.split_by, class_names(spec) if spec else (), spec)
+        lineage = PriorSchema(
+            spec, Split(tuple(self.job.state.split_by)), class_names(spec) if spec else ()
+        )
         experiment = Experiment(
             config,
             self.plugins,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from estimator_base.fingerprints import code_fingerprint, fingerprint
 from estimator_base.storage.folder import Storage
-from export.building.exporter import Options, stage_version
+from export.building.exporter import ExportOptions, stage_version
 from export.building.verification import ROWS_TO_COMPARE, predict_references
 from export.finishing import staging_folder
 from export.graphs.saved_model_file import SERVE
@@ -104,7 +104,7 @@ def _export(experiment: Experiment, checkpoint: str, staging: Path) -> Path:
     input_fn, hooks = experiment.data.real_rows.sample(ROWS_TO_COMPARE)
     with experiment.model.explaining_failures():
         references = predict_references(estimator, spec, input_fn, hooks, checkpoint)
-    options = Options(
+    options = ExportOptions(
         as_text=bool(config.as_text),
         freeze=bool(config.freeze),
         tags=config.tags or SERVE,

@@ -18,7 +18,7 @@ from estimator_base.errors import (
 from estimator_base.plugins.params import parse_params
 from estimator_base.progress import Progress, notify, silenced
 from input_fns import Spec
-from input_fns.lineage import Lineage
+from input_fns.schema.options import PriorSchema
 from trainer.experiment import Experiment
 from trainer.metrics.goal import Goal, main_metric
 from trainer.plugins import Plugins
@@ -59,7 +59,7 @@ class _Search:
     def __init__(self, config: TuneConfig, plugins: Plugins, folder: Path) -> None:
         self._config, self._folder, self._space = config, folder, parse_space(config.search)
         earlier = next(filter(None, map(read_record, trial_folders(folder))), None)
-        self._lineage = Lineage(spec=Spec.from_json(earlier.spec) if earlier else None)
+        self._lineage = PriorSchema(spec=Spec.from_json(earlier.spec) if earlier else None)
         self._first = first = Experiment(
             config.of_run(), plugins, folder, to_train=True, lineage=self._lineage
         )

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from model_fns.preprocessing.places import Bucket, Places
+from input_fns.feature_types.number import BucketLabel
 from trainer.warm_start.from_outputs import Odds
-from trainer.warm_start.layout import Axis, Layout
+from trainer.warm_start.layout import Axis, Layout, Places
 
 
 class Misfit(Exception):
@@ -71,10 +71,10 @@ def _origins(old: Places, new: Places) -> NDArray[np.int64]:
     indices = {place: index for index, place in enumerate(old)}
     buckets = defaultdict(list)
     for place in old:
-        if isinstance(place, Bucket):
+        if isinstance(place, BucketLabel):
             buckets[place.feature].append(place)
     for place in new:
-        if isinstance(place, Bucket) and place not in indices and buckets[place.feature]:
+        if isinstance(place, BucketLabel) and place not in indices and buckets[place.feature]:
             middle = (place.low + place.high) / 2  # Infinite for the first and the last.
             around = (b for b in buckets[place.feature] if middle < b.high or b.high == math.inf)
             indices[place] = indices[next(around)]

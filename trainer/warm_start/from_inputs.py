@@ -6,9 +6,8 @@ from typing import Literal
 
 import tensorflow as tf
 
-from model_fns.preprocessing.places import Places
 from trainer.warm_start import operands
-from trainer.warm_start.layout import Axis, Layout
+from trainer.warm_start.layout import Axis, Layout, Places
 from trainer.warm_start.operands import Weights, carriers, width
 
 _KEEP_PLACES = operands.COPIES | operands.RESHAPES

@@ -2,9 +2,9 @@
 
 import dataclasses
 from collections.abc import Hashable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from model_fns.preprocessing.places import Places
+Places: TypeAlias = tuple[Hashable, ...]
 
 
 class Axis(NamedTuple):

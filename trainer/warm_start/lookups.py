@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estimator_base.errors import ExportError
 from export.graphs.nodes import by_name, op_name
-from export.sources.finding import read_source
+from export.sources.finding import load_graph
 from trainer.warm_start import operands
 from trainer.warm_start.layout import Axis, Layout
 from trainer.warm_start.source import Source
@@ -35,7 +35,7 @@ class Lookups:
     @classmethod
     def of_source(cls, source: Source) -> "Lookups":
         with contextlib.suppress(ExportError):  # Then no table's tokens are known.
-            return cls(read_source(source.path).graph.graph_def, source)
+            return cls(load_graph(source.path).graph.graph_def, source)
         return cls(tf.compat.v1.GraphDef())
 
     def describe(self, variable: str, layout: Layout) -> bool:

@@ -1,7 +1,7 @@
 """Makes up for changed means and deviations, so that the same row gives the same prediction."""
 
 from input_fns import Spec
-from model_fns.preprocessing.places import Number
+from input_fns.feature_types.number import NumberLabel
 from trainer.warm_start.carrying import Carried
 from trainer.warm_start.layout import Layout
 
@@ -15,10 +15,12 @@ def rescale_inputs(
         axis, bias = new[name].axes.get(0), carried.get(new[name].bias or "")
         if not (axis and bias) or bias.values.shape != kernel.values.shape[1:]:
             continue
-        before = {place: place for place in old[name].axes[0].places if isinstance(place, Number)}
+        before = {
+            place: place for place in old[name].axes[0].places if isinstance(place, NumberLabel)
+        }
         rows = {place: row for row, place in enumerate(axis.places)}
         for now, row in rows.items():
-            if not isinstance(now, Number) or not (was := before.get(now)):
+            if not isinstance(now, NumberLabel) or not (was := before.get(now)):
                 continue
             if (was.mean, was.deviation) != (now.mean, now.deviation):
                 shift = kernel.values[row] * ((now.mean - was.mean) / was.deviation)

@@ -6,8 +6,9 @@ import math
 import tensorflow as tf
 
 from input_fns import Spec
-from model_fns.preprocessing import places
-from model_fns.preprocessing.roles import Role, roles_in
+from input_fns.feature_types.category import id_labels
+from model_fns.preprocessing import index_labels_of
+from model_fns.tensor_roles import TensorRole, roles_in
 from trainer.model import Model
 from trainer.warm_start.from_inputs import Flow, InputTracer
 from trainer.warm_start.from_outputs import trace_classes, trace_number
@@ -42,14 +43,14 @@ def trace(model: Model, spec: Spec, config: tf.estimator.RunConfig) -> Traced:
             flows |= dict.fromkeys(trace_number(role.holder, layouts, weights))
         elif role.kind in ("target rows", "target columns"):
             assert label is not None
-            axis, has_targets = Axis("ids", places.target_places(label)), True
+            axis, has_targets = Axis("ids", ("padding", *id_labels("", label))), True
             layouts[saved_name(role.holder)].name_axis(0 if "rows" in role.kind else -1, axis)
         else:
             flows[role.holder.name] = _preprocessed(role, spec)
     if label and (label.classes or label.vocabulary) and not has_targets:
         outputs = [t for t in tf.nest.flatten(built.predictions) if isinstance(t, tf.Tensor)]
         flows |= dict.fromkeys(trace_classes(outputs, label, layouts, weights))
-    InputTracer(layouts, weights, places.id_places(spec)).trace(graph, flows)
+    InputTracer(layouts, weights, tuple(index_labels_of(spec).ids)).trace(graph, flows)
     return Traced(graph, variables, layouts)
 
 
@@ -61,14 +62,14 @@ def _raw(name: str, values: tf.Tensor) -> Flow:
     return Flow(elements, "last" if len(shape) == 1 else "row")
 
 
-def _preprocessed(role: Role, spec: Spec) -> Flow:
+def _preprocessed(role: TensorRole, spec: Spec) -> Flow:
     match role.kind:
         case "numbers":
-            return Flow(places.number_places(spec), "last")
+            return Flow(tuple(index_labels_of(spec).numbers), "last")
         case "categories":
-            return Flow(places.category_places(spec), "last", "plain")
+            return Flow(tuple(index_labels_of(spec).categories), "last", "plain")
         case "buckets":
-            return Flow(places.bucket_places(spec), "last", "plain")
+            return Flow(tuple(index_labels_of(spec).buckets), "last", "plain")
         case "tokens":
             return Flow((role.feature,), "tokens", "plain")
     return _raw(role.feature, role.holder)

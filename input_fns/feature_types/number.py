@@ -1,0 +1,282 @@
+"""Numbers, and vectors and lists of them."""
+
+import dataclasses
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from estimator_base.errors import DataError
+from input_fns.column_stats import TEXT_SAMPLE_SIZE, ColumnStats, Observation
+from input_fns.feature_types.base import (
+    Declaration,
+    Encoded,
+    FeatureType,
+    IndexLabels,
+    Statistics,
+    declaration_flag,
+)
+from input_fns.features import Feature
+
+_VALUES_AT_ONCE = 2**22
+_SAMPLE_SIZE = 20_000
+_MAX_BUCKETS = 64
+_ROWS_PER_BUCKET = 100
+# Larger vectors, like images, are taken to be of one scale throughout.
+_MAX_ELEMENTS_SCALED_APART = 256
+_ID_NAME = r"(?i:(.*[\W_])?(id|uuid|index|key)|unnamed: \d+|column_1)|.*[a-z](Id|ID)"
+_PATTERNS = {
+    # With thousands marks, a decimal comma, a currency sign or a percent sign.
+    "formatted number": r"^[-+(−]?[$€£¥]?\s?[-−]?(\p{Nd}{1,3}([,.'\pZ]\p{Nd}{3})+|\p{Nd}+)"
+    r"([.,．]\p{Nd}+)?\pZ?[$€£¥%]?\)?$",
+    "number with unit": r"^-?\d[\d.,]*(\pZ[\pL°/²³]{1,5}|[kcm]?[gml]|°[CF]?)$",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class BucketLabel:
+    """The index label of a range of a number's values."""
+
+    feature: str
+    low: float
+    high: float
+
+
+@dataclasses.dataclass(frozen=True)
+class NumberLabel:
+    """The index label of a standardised column. It stays equal when its statistics change."""
+
+    feature: str
+    element: int | str
+    mean: float = dataclasses.field(compare=False)
+    deviation: float = dataclasses.field(compare=False)
+
+    @property
+    def missing_flag(self) -> Hashable:
+        return (self.feature, "is missing", self.element)
+
+
+class NumberType(FeatureType):
+    """A model gets the standardised value, its quantile bucket, and a flag if it may be missing."""
+
+    is_aggregable = True
+
+    def observe(self, seen: Observation) -> None:
+        if seen.may_hold_numbers_or_dates:
+            seen.count_matches(_PATTERNS)
+
+    def matches(self, stats: ColumnStats) -> bool:
+        return holds_quantities(stats)
+
+    def is_identifier(self, stats: ColumnStats) -> bool:
+        if not (stats.is_nearly_unique and stats.is_integer):
+            return False
+        span = stats.maximum - stats.minimum
+        is_row_number = stats.minimum <= 10 and span < 1.5 * stats.rows_with_value
+        return is_row_number or bool(re.fullmatch(_ID_NAME, stats.name))
+
+    def inference_notes(self, stats: ColumnStats) -> list[str]:
+        """Dates may have been saved as days since 1900, or as 20240131."""
+        ranges = ((20_000, 60_000), (19e6, 22e6))
+        is_in_range = any(low < stats.minimum <= stats.maximum < high for low, high in ranges)
+        if not (is_in_range and re.search(r"(?i)date|day|time|when|_at$|_on$", stats.name)):
+            return []
+        return [f"{stats.name} is read as a number. If it holds dates, write them as 2024-01-31."]
+
+    def infer(self, stats: ColumnStats, declared: Declaration) -> Feature:
+        shape: Sequence[int | None] = stats.shape or ()
+        if len(stats.lengths) > 1:
+            return Feature("float32", [None], kind="number")
+        if not shape and stats.max_length > 1:
+            shape = [stats.max_length]
+        if not stats.keeps_integers:
+            return Feature("float32", shape, kind="number")
+        # An integer cannot be NaN, so a missing one takes the commonest value.
+        common = [int(text) for text, _ in (stats.values or Counter()).most_common(2) if text]
+        return Feature("int64", shape, kind="number", default=next(iter(common), 0))
+
+    def statistics(
+        self, name: str, feature: Feature, declared: Declaration, label: Feature
+    ) -> Statistics | None:
+        size = _element_count(feature)
+        return _NumberStatistics(feature, size if size <= _MAX_ELEMENTS_SCALED_APART else 1)
+
+    def id_counts(self, feature: Feature) -> dict[str, int]:
+        # The last id is for a missing number.
+        return {"": len(feature.boundaries) + 2} if feature.boundaries else {}
+
+    def encode(
+        self, name: str, values: tf.Tensor, feature: Feature, first_ids: Mapping[str, int]
+    ) -> Encoded:
+        values = tf.cast(values, tf.float32)
+        if feature.default is not None and "float" in feature.dtype:
+            values = tf.where(tf.math.is_nan(values), float(feature.default), values)
+        numbers = number_columns(values, feature)
+        if not feature.boundaries:
+            return Encoded(numbers)
+        return Encoded(numbers, buckets=[(first_ids[""] + _bucket(values, feature))[:, None]])
+
+    def index_labels(self, name: str, feature: Feature) -> IndexLabels:
+        numbers = number_labels(name, feature)
+        if not feature.boundaries:
+            return IndexLabels(numbers=numbers)
+        edges = [-math.inf, *sorted(feature.boundaries), math.inf]
+        ids: list[Hashable] = [BucketLabel(name, *pair) for pair in itertools.pairwise(edges)]
+        ids.append((name, "missing", bool(feature.has_missing)))
+        return IndexLabels(ids, numbers, buckets=[(name, "bucket")])
+
+    def describe(self, feature: Feature) -> str:
+        if isinstance(feature.mean, float | int):
+            return f"mean {feature.mean:.6g}, deviation {feature.deviation:.6g}"
+        return "a mean and deviation for each element" if feature.mean else ""
+
+
+TYPE = NumberType()
+
+
+class Moments:
+    """The running mean and standard deviation of `width` elements, and a sample of the values."""
+
+    def __init__(self, feature: Feature, width: int = 1) -> None:
+        self.feature, self._width = feature, width
+        self.count, self._mean, self._squares = np.zeros((3, width))
+        self.sample, self._stride = np.zeros(0), 1
+        self._has_missing = False
+
+    def add(self, values: NDArray[Any]) -> None:
+        # Pixels take eight times the room as float64, and each step below makes another copy.
+        for part in np.array_split(values, min(len(values), 1 + values.size // _VALUES_AT_ONCE)):
+            self._add(part.reshape(-1, self._width).astype(np.float64))
+
+    def result(self) -> Feature:
+        deviation = np.sqrt(self._squares / np.maximum(self.count, 1))
+        deviation[deviation <= 1e-7 * np.abs(self._mean)] = 1
+        return dataclasses.replace(
+            self.feature,
+            mean=_as_float32(self._mean),
+            deviation=_as_float32(deviation),
+            has_missing=(self._has_missing and None not in self.feature.shape) or None,
+        )
+
+    def _add(self, values: NDArray[np.float64]) -> None:
+        present = ~np.isnan(values)
+        self._has_missing |= not present.all()
+        count = present.sum(axis=0)
+        mean = values.sum(axis=0, where=present) / np.maximum(count, 1)
+        # Chan's rule for merging variances, which keeps the digits of large, close values.
+        share, shift = count / np.maximum(self.count + count, 1), mean - self._mean
+        self._squares += np.square(values - mean).sum(axis=0, where=present)
+        self._squares += np.square(shift) * self.count * share
+        self._mean += shift * share
+        self.count += count
+        self.sample = np.concatenate([self.sample, values[present][:: self._stride]])
+        while len(self.sample) > 2 * _SAMPLE_SIZE:
+            self.sample, self._stride = self.sample[::2], 2 * self._stride
+
+
+class _NumberStatistics(Moments):
+    def result(self) -> Feature:
+        feature = super().result()
+        return feature if feature.shape else dataclasses.replace(feature, boundaries=self._cuts())
+
+    def _cuts(self) -> list[float] | None:
+        """Half follow the rows and half the distinct values, for columns that are mostly 0."""
+        buckets = min(_MAX_BUCKETS, int(self.count[0]) // _ROWS_PER_BUCKET) // 2
+        distinct = np.unique(self.sample)
+        if buckets < 2 or len(distinct) < 2:
+            return None
+        shares = np.arange(1, buckets) / buckets
+        by_row = np.quantile(self.sample, shares, method="higher")
+        by_value = np.quantile(distinct, shares - 0.5 / buckets, method="higher")
+        cuts = np.unique(np.array([by_row, by_value], np.float32))
+        return [float(str(cut)) for cut in cuts if cut > distinct[0]] or None
+
+
+def is_numeric(stats: ColumnStats) -> bool:
+    """Whether the cells are numbers. Refuses those that mostly are, but not all or not plainly."""
+    counts = stats.counts
+    if not counts["text"]:
+        return bool(counts["number"])
+    others = counts["text"] - counts["formatted number"] - counts["number with unit"]
+    total = counts["text"] + counts["number"]
+    few = max(0.05 * total, min(3, total / 3))
+    # A few distinct values such as "36 months" are categories, and lose nothing as such.
+    is_few_measures = (
+        not counts["number"]
+        and not counts["formatted number"]
+        and stats.distinct <= min(10, total / 4)
+    )
+    # Many different numbers beside a word or two, such as "unknown", however often it comes.
+    has_own_na = len(stats.text_sample) < TEXT_SAMPLE_SIZE and stats.distinct > 2 * TEXT_SAMPLE_SIZE
+    if (others > few and not has_own_na) or is_few_measures:
+        return False
+    location, value = stats.examples["text"]
+    raise DataError(
+        f"{location}: {value!r:.60} is not a plain number such as 1234.5, though the column looks "
+        "numeric.",
+        f"Correct it, empty it or, for categories, use {declaration_flag(stats.name)}.",
+    )
+
+
+def holds_quantities(stats: ColumnStats) -> bool:
+    """Whether the cells are numbers that measure something, rather than codes or lists of ids."""
+    if stats.is_declared_category or not is_numeric(stats):
+        return False
+    return not (stats.is_zero_padded or (len(stats.lengths) > 1 and stats.is_integer))
+
+
+def standardise(values: tf.Tensor, feature: Feature) -> tf.Tensor:
+    """Subtracts the feature's mean, and divides by its standard deviation."""
+    mean, deviation = (np.array(x, np.float32) for x in (feature.mean or 0, feature.deviation or 1))
+    return (tf.cast(values, tf.float32) - mean) / deviation
+
+
+def number_columns(values: tf.Tensor, feature: Feature) -> list[tf.Tensor]:
+    """A missing number becomes the mean, with a flag where training saw any."""
+    is_list = None in feature.shape
+    if len(feature.shape) != 1:
+        shape = [tf.shape(values)[0], -1] if is_list else [-1, _element_count(feature)]
+        values = tf.reshape(values, shape)
+    is_missing = tf.math.is_nan(values)
+    scaled = tf.where(is_missing, 0.0, standardise(values, feature))
+    if is_list:  # It is summed up by its mean and its length.
+        count = tf.reduce_sum(tf.cast(~is_missing, tf.float32), axis=1, keepdims=True)
+        mean = tf.reduce_sum(scaled, axis=1, keepdims=True) / tf.maximum(count, 1)
+        return [mean, tf.math.log1p(count)]
+    return [scaled, tf.cast(is_missing, tf.float32)] if feature.has_missing else [scaled]
+
+
+def number_labels(name: str, feature: Feature) -> list[Hashable]:
+    """Returns the index label of each column that `number_columns` gives."""
+    mean, deviation = np.array(feature.mean or 0), np.array(feature.deviation or 1)
+    if None in feature.shape:
+        label = NumberLabel(name, "mean of list", float(mean.mean()), float(deviation.mean()))
+        return [label, (name, "length of list")]
+    size = _element_count(feature)
+    pairs = zip(np.broadcast_to(mean, size), np.broadcast_to(deviation, size), strict=True)
+    labels = [NumberLabel(name, index, float(m), float(d)) for index, (m, d) in enumerate(pairs)]
+    return [*labels, *(label.missing_flag for label in labels if feature.has_missing)]
+
+
+def _element_count(feature: Feature) -> int:
+    return math.prod(size or 1 for size in feature.shape)
+
+
+def _bucket(values: tf.Tensor, feature: Feature) -> tf.Tensor:
+    boundaries = sorted(feature.boundaries or ())
+    of_mean = np.searchsorted(boundaries, feature.mean or 0, side="right")
+    if_missing = len(boundaries) + 1 if feature.has_missing else int(of_mean)
+    buckets = tf.raw_ops.Bucketize(input=values, boundaries=boundaries)
+    return tf.where(tf.math.is_nan(values), if_missing, buckets)
+
+
+def _as_float32(values: NDArray[np.float64]) -> float | list[float]:
+    """Keeps the digits that the model's float32 can use."""
+    numbers = [float(str(value)) for value in values.astype(np.float32)]
+    return numbers if len(numbers) > 1 else numbers[0]

@@ -1,0 +1,140 @@
+"""Infers a spec from the columns' statistics, and lays it out for the user to check."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+from estimator_base.display import format_table
+from estimator_base.errors import DataError, listing
+from input_fns.arrays import Arrays
+from input_fns.column_stats import ColumnStats
+from input_fns.feature_types import FEATURE_TYPES, infer_kind, type_of
+from input_fns.feature_types.base import Statistics, declaration_flag
+from input_fns.features import Feature, Spec
+from input_fns.schema.labels import infer_label, with_classes
+from input_fns.schema.options import ColumnRoles, LoadOptions, PriorSchema
+from input_fns.split import Split
+
+_NA_LABELS = ("na", "n/a", "?", "null", "nan")
+_MAX_LINES = 60
+
+
+def draft_spec(
+    stats: Mapping[str, ColumnStats], roles: ColumnRoles, options: LoadOptions, notes: list[str]
+) -> Spec:
+    """Returns each column's type and shape. `SpecStatistics` then fills in the numbers."""
+    label = infer_label(stats[roles.label], roles.declared_kind(roles.label) or options.label_kind)
+    columns = {name: stats[name] for name in sorted(stats) if name != roles.label}
+    passthrough = {roles.weight: "weight", roles.key: "key"}
+    empty = [
+        name
+        for name, column in columns.items()
+        if not (column.rows_with_value or name in passthrough or name in roles.declared)
+    ]
+    inferred = {
+        name: infer_kind(column)
+        for name, column in columns.items()
+        if name not in passthrough and name not in empty and not roles.declared_kind(name)
+    }
+    if label.kind == "text":
+        inferred = {n: "text" if kind == "category" else kind for n, kind in inferred.items()}
+    ids = [
+        name
+        for name, kind in inferred.items()
+        if name not in roles.declared and FEATURE_TYPES[kind].is_identifier(columns[name])
+    ]
+    if len(ids) + len(empty) + len(passthrough.keys() - {None}) == len(columns):
+        # With nothing else to learn from, these are more likely the data than its IDs.
+        inferred |= {name: "text" for name in ids if inferred[name] == "category"}
+        ids = []
+    for name, kind in inferred.items():
+        notes += FEATURE_TYPES[kind].inference_notes(columns[name])
+    if found := [name for name in label.vocabulary or () if name.lower() in _NA_LABELS]:
+        notes.append(f"{found[0]!r} is taken as a class. If it means no label, delete those rows.")
+    if empty:
+        notes.append(f"Left out as empty: {listing(empty)}.")
+    if ids:
+        keep = declaration_flag(ids[0], f'"{inferred[ids[0]]}"')
+        notes.append(
+            f"Left out as IDs: {listing(ids)}. Pass one through with --key, or use {keep}."
+        )
+
+    features = {
+        name: _feature(column, passthrough.get(name) or inferred.get(name), roles, options.prior)
+        for name, column in columns.items()
+        if name not in empty and name not in ids
+    }
+    label = with_classes(roles.override(roles.label, label), options.prior.classes)
+    spec = Spec(features, label, roles.label)
+    if not spec.model_inputs:
+        raise DataError(
+            f"There is no column to predict {roles.label!r} from.", "Check the data and --exclude."
+        )
+    return spec
+
+
+def _feature(
+    stats: ColumnStats, kind: str | None, roles: ColumnRoles, prior: PriorSchema
+) -> Feature:
+    feature_type = FEATURE_TYPES[kind or str(roles.declared_kind(stats.name))]
+    inferred = feature_type.infer(stats, roles.declared.get(stats.name, {}))
+    feature = roles.override(stats.name, inferred)
+    earlier = prior.spec.features.get(stats.name) if prior.spec else None
+    if earlier and earlier.used_as == feature.used_as:
+        return type_of(feature).inherit(feature, earlier)
+    return feature
+
+
+class SpecStatistics:
+    """Fits a draft spec to the converted training rows: means, buckets and token lists."""
+
+    def __init__(self, draft: Spec, roles: ColumnRoles) -> None:
+        assert draft.label is not None
+        self._roles, self._columns = roles, {**draft.features, roles.label: draft.label}
+        self._statistics: dict[str, Statistics] = {}
+        for name, feature in self._columns.items():
+            declared = roles.declared.get(name, {})
+            if statistics := type_of(feature).statistics(name, feature, declared, draft.label):
+                self._statistics[name] = statistics
+
+    def add(self, part: Arrays) -> None:
+        assert part.labels is not None
+        for name, statistics in self._statistics.items():
+            statistics.add(part.features.get(name, part.labels))
+
+    def result(self, rows: int, split: Split | None) -> Spec:
+        roles, features = self._roles, dict(self._columns)
+        for name, statistics in self._statistics.items():
+            features[name] = roles.override(name, statistics.result())
+        label = dataclasses.replace(features.pop(roles.label), boundaries=None)
+        if label.vocabulary and label.kind == "category":
+            label = dataclasses.replace(label, classes=len(label.vocabulary))
+        return Spec(features, label, roles.label, rows, split)
+
+
+def precision_notes(spec: Spec, stats: Mapping[str, ColumnStats]) -> Iterator[str]:
+    """Names the columns whose values differ by less than float32 can hold."""
+    for name, feature in [*spec.features.items(), (str(spec.label_name), spec.label)]:
+        assert feature is not None
+        span = stats[name].maximum - stats[name].minimum
+        if isinstance(feature.mean, float) and 0 < span < abs(feature.mean) / 2**17:
+            yield f"The values of {name} are too close for float32. Subtract a constant."
+
+
+def describe_spec(spec: Spec, stats: Mapping[str, ColumnStats], rows: int) -> str:
+    """Returns the table that a run prints."""
+    assert spec.label is not None
+    columns = [(name, feature.used_as, feature) for name, feature in spec.features.items()]
+    label = (str(spec.label_name), f"label: {spec.label.used_as}", spec.label)
+    lines: list[tuple[object, ...]] = [("column", "kind", "sent as", "missing", "learned")]
+    for name, kind, feature in [*columns[:_MAX_LINES], label]:
+        count = rows - stats[name].rows_with_value
+        if feature.dtype == "string":  # Where "?" or "none" is a value like any other.
+            count -= stats[name].counts["na"]
+        missing = "" if feature.shape else f"{count:,}"
+        sent = "" if feature is spec.label else feature
+        lines.append(
+            (repr(name)[1:-1][:40], kind, sent, missing, type_of(feature).describe(feature))
+        )
+    more = len(columns) - _MAX_LINES
+    rest = f"\n  and {more:,} more, which run.json lists" if more > 0 else ""
+    return f"The spec, from {rows:,} training rows:\n{format_table(lines, indent='  ')}{rest}"

@@ -1,0 +1,144 @@
+"""From `--data` and `--eval_data` to a spec and its rows."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from estimator_base.errors import ConfigError, DataError
+from estimator_base.progress import Progress, notify
+from input_fns.arrays import Arrays, Chunks
+from input_fns.feature_types import to_array
+from input_fns.feature_types.category import UnseenCategories
+from input_fns.features import Spec
+from input_fns.readers.base import ReadOptions
+from input_fns.readers.registry import read_all
+from input_fns.schema.inference import SpecStatistics, describe_spec, draft_spec, precision_notes
+from input_fns.schema.labels import LabelEncoder
+from input_fns.schema.options import LoadOptions
+from input_fns.schema.scan import Partition, Scan, scan_tables
+from input_fns.spool import Spool
+from input_fns.table import no_column
+
+
+class TableLoader:
+    """What the built-in inputs of one run share, so that split data is read only once."""
+
+    def __init__(self, options: LoadOptions) -> None:
+        self._options = options
+        self._training_scan: Scan | None = None
+
+    def load(self, reader: str, mode: str, spec: Spec | None) -> Chunks:
+        """Returns the rows of one mode.
+
+        Args:
+            reader: A name in `readers.registry.READERS`, or "auto".
+            mode: "train" or "eval".
+            spec: What to convert the rows to. Training infers it if there is none yet.
+        """
+        options = self._options
+        if not options.data and (mode == "train" or not options.eval_data):
+            raise ConfigError("Name the data to train on with --data=PATH.")
+        read_options = ReadOptions(options.columns)
+        notes = read_options.notes
+
+        def read(data: Sequence[Any]) -> Scan:
+            known = [*spec.features, str(spec.label_name)] if spec else []
+            return scan_tables(read_all(data, read_options, reader, known), spec, options)
+
+        if mode == "train":
+            scan = self._training_scan = read(options.data)
+            _check_has_rows(scan.train)
+            if spec:
+                return _convert(scan.train, spec, notes, for_training=True)
+            return _infer_and_convert(scan, options, notes)
+        assert spec is not None
+        if options.eval_data:
+            unseen = UnseenCategories(spec)
+            chunks = _convert(read(options.eval_data).train, spec, notes, on_part=unseen.add)
+            return dataclasses.replace(chunks, notes=[*notes, *unseen.notes()])
+        scan = self._training_scan or read(options.data)
+        _check_has_rows(scan.held_out)
+        notes.append(
+            f"Evaluated on {scan.held_out.rows:,} rows, a fifth of --data that is never trained on."
+        )
+        chunks, split = _convert(scan.held_out, spec, notes, is_split=True), scan.applied_split
+        return dataclasses.replace(chunks, split_by=split.columns if split else ())
+
+
+def _check_has_rows(partition: Partition) -> None:
+    if not partition.rows:
+        raise DataError(
+            "There are too few distinct rows to hold some out.", "Add rows, or give --eval_data."
+        )
+
+
+def _infer_and_convert(scan: Scan, options: LoadOptions, notes: list[str]) -> Chunks:
+    draft = draft_spec(scan.stats, scan.roles, options, notes)
+    statistics = SpecStatistics(draft, scan.roles)
+    chunks = _convert(scan.train, draft, notes, for_training=True, on_part=statistics.add)
+    spec = statistics.result(scan.train.rows, scan.applied_split)
+    notes += precision_notes(spec, scan.stats)
+    notify(describe_spec(spec, scan.stats, scan.train.rows))
+    return dataclasses.replace(chunks, spec=spec)
+
+
+def _convert(
+    partition: Partition,
+    spec: Spec,
+    notes: list[str],
+    *,
+    for_training: bool = False,
+    is_split: bool = False,
+    on_part: Callable[[Arrays], None] = lambda part: None,
+) -> Chunks:
+    """Leaves out the rows of a class that the spec does not have."""
+    assert spec.label is not None
+    assert spec.label_name is not None
+    if not is_split:  # In sparse data a rare column may have no value among the held-out rows.
+        _check_has_columns(partition, [*spec.features, spec.label_name])
+    _check_padding(partition, spec)
+    encoder = LabelEncoder(spec.label_name, spec.label)
+    parts: Spool[Arrays] = Spool()
+    done, sources = 0, []
+    with Progress("convert", unit="rows", total=partition.rows, only_if_slow=True) as progress:
+        for table in partition.tables:
+            features = {
+                name: to_array(table, name, feature, partition.max_lengths[name])
+                for name, feature in spec.features.items()
+            }
+            labels, is_known = encoder.encode(table)
+            if is_known.any():
+                part = Arrays(features, labels)[slice(None) if is_known.all() else is_known]
+                on_part(part)
+                parts.append(part)
+                sources += table.sources_among(is_known)
+            progress.update(done := done + len(table))
+    if unseen := encoder.unseen.total():
+        notes.append(
+            encoder.check_unseen(partition.rows, for_training=for_training, is_split=is_split)
+        )
+    return Chunks(
+        parts=parts,
+        rows=partition.rows - unseen,
+        spec=spec,
+        fingerprint=partition.digest.hexdigest(),
+        missed_share=unseen / partition.rows,
+        notes=notes,
+        sources=sources,
+    )
+
+
+def _check_has_columns(partition: Partition, names: Sequence[str]) -> None:
+    if absent := [name for name in names if name not in partition.columns]:
+        raise no_column(partition.tables[0].source, absent[0])
+
+
+def _check_padding(partition: Partition, spec: Spec) -> None:
+    for name, longest in partition.max_lengths.items():
+        limit = 50 * partition.cell_counts[name] + 2**25
+        if name in spec.features and partition.rows * longest > limit:
+            raise DataError(
+                f"The longest list in the column {name!r} has {longest:,} items, over 50 times "
+                "the average, and every row is padded to it.",
+                "Shorten it, or --exclude the column.",
+            )
