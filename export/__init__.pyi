@@ -1,12 +1,14 @@
-from .errors import ExportError as ExportError
+from .commands.entry_points import check as check
+from .commands.entry_points import convert as convert
+from .commands.entry_points import predict as predict
+from .commands.entry_points import serve as serve
+from .commands.entry_points import show as show
+from .conversion.reuse import Imported as Imported
+from .conversion.reuse import import_model as import_model
+from .conversion.reuse import save_scope as save_scope
 from .predictor import Predictor as Predictor
 from .predictor import load_predictor as load_predictor
-from .receivers import register_receiver as register_receiver
-from .reuse.importing import Imported as Imported
-from .reuse.importing import import_model as import_model
-from .reuse.scopes import save_scope as save_scope
-from .verbs.checking import check as check
-from .verbs.converting import convert as convert
-from .verbs.predicting import predict as predict
-from .verbs.serving import serve as serve
-from .verbs.showing import show as show
+from .registry import register_receiver as register_receiver
+
+# A lazy stub takes only relative imports, and this module needs no TensorFlow.
+from .store import ExportError as ExportError

@@ -1,8 +1,8 @@
 """Publishes an earlier version again, under a higher number."""
 
 from estimator_base.errors import ExportError, TryAgainLater, listing
-from export.finishing import staging_folder
 from export.predictor import load_predictor
+from export.staging import staging_folder
 from export.store import ExportStore, RollbackInfo, SavedModelDir, Version
 
 

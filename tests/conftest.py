@@ -9,7 +9,7 @@ from hypothesis import settings
 from estimator_base.tf_logging import tensorflow_logging
 
 with tensorflow_logging("error"):
-    from export.receivers import RECEIVERS
+    from export.registry import RECEIVERS
     from input_fns.registry import INPUTS
     from model_fns.registry import MODELS
 

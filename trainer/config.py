@@ -22,7 +22,7 @@ from estimator_base.plugins.params import parse_params
 from estimator_base.plugins.registry import PluginRef
 from estimator_base.storage.data_files import absolute_location
 from estimator_base.storage.folder import PathLike
-from export.verbs.settings import PublishSettings
+from export.settings import PublishSettings
 from trainer.metrics.goal import goal_text
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]

@@ -12,7 +12,7 @@ import tensorflow as tf
 from estimator_base.errors import ConfigError
 from estimator_base.folders import writable_folder
 from estimator_base.storage.folder import absolute_path
-from export.building.exporter import try_serving_graph
+from export.saved_model.exporter import try_serving_graph
 from input_fns import Spec
 from input_fns.schema.options import PriorSchema
 from trainer.cluster.placement import new_run_config

@@ -13,7 +13,7 @@ import tensorflow as tf
 from estimator_base.bridge.internals import keep_keras_compile_args, warm_start_settings
 from estimator_base.errors import DataError, ModelError
 from estimator_base.user_code import failed_op_name, op_error_text, users_frames, wrap_user_errors
-from export.building.optional_inputs import with_optional_features
+from export.saved_model.receivers import with_optional_features
 from input_fns.padding import restore_layout
 from model_fns.registry import ModelPlugin
 from trainer.amendments import forgotten_updates, starting_with, with_keys, with_loss_by_row

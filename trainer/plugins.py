@@ -10,7 +10,7 @@ from estimator_base.plugins.loader import as_tf1_if, load_plugins
 from estimator_base.plugins.params import resolve_params
 from estimator_base.plugins.registry import Origin
 from estimator_base.user_code import is_users_file
-from export.receivers import RECEIVERS
+from export.registry import RECEIVERS
 from input_fns.readers.registry import AUTO
 from input_fns.registry import INPUTS, InputPlugin
 from model_fns.registry import MODELS, ModelPlugin, Rule

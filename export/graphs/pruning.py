@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from export.graphs.collections import (
+from export.graphs.meta_graph import (
     KEYS,
     VARIABLE_COLLECTIONS,
     messages_in,

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 from export import load_predictor
-from export.examples import serialize_examples
+from export.inputs.examples import serialize_examples
 from input_fns import DataError
 from model_fns import preprocess
 from tests.support import python, snapshot, v1, weights

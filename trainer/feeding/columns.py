@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from export.graphs.sessions import new_session_config
+from export.loaders.loaded_graph import new_session_config
 from input_fns import Arrays, Spec
 from model_fns.preprocessing import cache_encoded, encode_features
 

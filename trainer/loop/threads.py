@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from export.graphs.sessions import new_session_config
+from export.loaders.loaded_graph import new_session_config
 
 # Below this many multiplications a step, handing work to another core costs more than it saves.
 _TINY = 15_000_000

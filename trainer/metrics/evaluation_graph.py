@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from export.graphs.nodes import op_types
 from export.graphs.private import MetaGraphDef
-from export.graphs.sessions import new_session_config
+from export.loaders.loaded_graph import new_session_config
 from input_fns import Spec
 from trainer.metrics.rows import Batch
 

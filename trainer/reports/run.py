@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError, DataError, EstimatorTrainerError
-from export.graphs.saved_model_file import read_saved_model, tagged_graph
+from export.graphs.meta_graph import read_saved_model, tagged_graph
 from export.graphs.signatures import signatures_of
 from export.predictor import load_predictor
 from input_fns import Spec

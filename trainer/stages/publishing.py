@@ -9,12 +9,12 @@ from pathlib import Path
 
 from estimator_base.fingerprints import code_fingerprint, fingerprint
 from estimator_base.storage.folder import Storage
-from export.building.exporter import ExportOptions, stage_version
-from export.building.verification import ROWS_TO_COMPARE, predict_references
-from export.finishing import staging_folder
-from export.graphs.saved_model_file import SERVE
-from export.receivers import RECEIVERS
-from export.sources.checkpoint_files import with_moving_averages
+from export.graphs.meta_graph import SERVE
+from export.loaders.checkpoints import with_moving_averages
+from export.registry import RECEIVERS
+from export.saved_model.exporter import ExportOptions, stage_version
+from export.saved_model.verification import ROWS_TO_COMPARE, predict_references
+from export.staging import staging_folder
 from export.store import Manifest, SavedModelDir
 from trainer.config import EXPORT_SETTINGS
 from trainer.experiment import Experiment

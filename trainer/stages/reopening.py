@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import ConfigError
-from export.graphs.saved_model_file import read_saved_model, tagged_graph
+from export.graphs.meta_graph import read_saved_model, tagged_graph
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, signatures_of
 from input_fns import Spec
 from trainer.cluster.placement import new_run_config

@@ -39,7 +39,7 @@ class Catalogue(CommandResult):
 def list_plugins(config: PluginConfig) -> Catalogue:
     """Show the models, inputs and receivers, with their params and defaults."""
     with tensorflow_logging(config.verbosity):
-        from export.receivers import RECEIVERS
+        from export.registry import RECEIVERS
         from input_fns.registry import INPUTS
         from model_fns.registry import MODELS
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from estimator_base.errors import ExportError
 from export.graphs.nodes import by_name, op_name
-from export.sources.finding import load_graph
+from export.loaders.formats import load_graph
 from trainer.warm_start import operands
 from trainer.warm_start.layout import Axis, Layout
 from trainer.warm_start.source import Source

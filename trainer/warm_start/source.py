@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from estimator_base.errors import ConfigError
 from estimator_base.user_code import op_error_text
-from export.sources.checkpoint_files import checkpoint_prefix
+from export.loaders.checkpoints import checkpoint_prefix
 from export.store import saved_model_in
 from input_fns import Spec
 from trainer.exports import spec_of

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_base.errors import EstimatorTrainerError, listing
-from export.sources.checkpoint_files import averaged_variables
+from export.loaders.checkpoints import averaged_variables
 from input_fns import Spec
 from trainer.model import Model
 from trainer.warm_start.carrying import Carried, Misfit, carry

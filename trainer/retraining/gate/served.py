@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from estimator_base.errors import ExportError
-from export.graphs.saved_model_file import read_saved_model, tagged_graph
+from export.graphs.meta_graph import read_saved_model, tagged_graph
 from export.graphs.signatures import Signature, signatures_of
 from export.store import Manifest
 from input_fns import Spec

@@ -1,0 +1,1 @@
+"""The commands of `python -m export`, and the work that only they do."""

@@ -1,0 +1,253 @@
+"""The commands of `python -m export`. Each imports TensorFlow only once it is called."""
+
+import dataclasses
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from estimator_base.cli.settings import (
+    CommandResult,
+    takes_keywords_of,
+)
+from estimator_base.errors import ConfigError, ExportError, require_extra
+from estimator_base.progress import notify
+from estimator_base.storage.data_files import list_files
+from estimator_base.storage.folder import Storage, absolute_path, open_storage
+from estimator_base.tf_logging import tensorflow_logging
+from export.settings import (
+    CheckSettings,
+    ConvertSettings,
+    PredictSettings,
+    ServeSettings,
+    ShowSettings,
+)
+from export.store import ExportStore, SavedModelDir, find_saved_model
+
+if TYPE_CHECKING:
+    from export.graphs.signatures import Signature
+    from export.serving.lint import Finding
+
+_FORMATS = (".csv", ".jsonl", ".parquet")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Description(CommandResult):
+    path: str
+    tensorflow_version: str
+    # Of the graph described here, and of the model's others.
+    tags: list[str]
+    other_tags: list[list[str]]
+    weights: str
+    signatures: dict[str, "Signature"]
+    python: str | None
+    curl: str | None
+
+    def __str__(self) -> str:
+        others = "".join(f"; also --tags={','.join(tags)}" for tags in self.other_tags)
+        head = f"{self.path}\ntags: {', '.join(self.tags)}{others}\nweights: {self.weights}"
+        sections = [
+            f"{name} ({signature.method})\n{textwrap.indent(str(signature), '  ')}"
+            for name, signature in self.signatures.items()
+        ] or ["It has no signatures. Add one with `python -m export convert`."]
+        if self.python and self.curl:
+            sections += [
+                f"From Python:\n{self.python}",
+                f"From TensorFlow Serving, as the model `model`:\n{self.curl}",
+            ]
+        return "\n\n".join([head, *sections])
+
+
+@takes_keywords_of(ShowSettings)
+def show(settings: ShowSettings) -> Description:
+    """List a SavedModel's signatures and tensors, and how to call it. It runs nothing."""
+    folder = find_saved_model(settings.path).path
+    with tensorflow_logging(settings.verbosity):
+        from export.commands.description import snippets, where_the_weights_are
+        from export.graphs.meta_graph import tag_sets_of
+        from export.graphs.signatures import signatures_of
+        from export.loaders.loaded_graph import Source
+
+        tag_sets = list(map(list, tag_sets_of(folder)))
+        source = Source.of_saved_model(folder, settings.tags or tag_sets[0])
+        info = source.graph.meta_info_def
+        python, curl = snippets(source, with_tags=len(tag_sets) > 1)
+        return Description(
+            path=str(folder),
+            tensorflow_version=info.tensorflow_version,
+            tags=list(info.tags),
+            other_tags=[tags for tags in tag_sets if tags != list(info.tags)],
+            weights=where_the_weights_are(source),
+            signatures=signatures_of(source.graph),
+            python=python,
+            curl=curl,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict(CommandResult):
+    path: str
+    findings: list["Finding"]
+
+    @property
+    def faults(self) -> list["Finding"]:
+        return [finding for finding in self.findings if finding.is_fault]
+
+    @property
+    def exit_code(self) -> int:
+        return ExportError.exit_code if self.faults else 0
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"ok": not self.faults}
+
+    def __str__(self) -> str:
+        lines = [
+            f"{'fault' if each.is_fault else 'warning'}: {each.problem}\n  fix: {each.fix}"
+            for each in self.findings
+        ]
+        count = "1 fault" if len(self.faults) == 1 else f"{len(self.faults) or 'no'} faults"
+        return "\n".join([*lines, f"{self.path}: {count} found."])
+
+
+@takes_keywords_of(CheckSettings)
+def check(settings: CheckSettings) -> Verdict:
+    """Say whether TensorFlow Serving will load and run a SavedModel, and how to mend it."""
+    folder = find_saved_model(settings.path).path
+    with tensorflow_logging(settings.verbosity):
+        from export.serving.lint import find_all
+        from export.serving.protocol import LARGEST_REQUEST
+
+        request = None
+        if settings.request:
+            try:
+                with Path(settings.request).open("rb") as file:
+                    request = file.read(LARGEST_REQUEST + 1)
+            except OSError as error:
+                raise ConfigError(
+                    f"Cannot read --request={settings.request}: {error.strerror}."
+                ) from None
+        return Verdict(str(folder), list(find_all(folder, request)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Predicted(CommandResult):
+    output: str
+    rows: int
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [f"Wrote {self.rows:,} rows to {self.output}.", *(f"Note: {n}" for n in self.notes)]
+        )
+
+
+@takes_keywords_of(PredictSettings)
+def predict(settings: PredictSettings) -> Predicted:
+    """Write a SavedModel's predictions for each row of a file, in their order."""
+    folder = find_saved_model(settings.path).path
+    output = _checked_output(settings, folder)
+    with tensorflow_logging(settings.verbosity):
+        from export.commands.batch_prediction import predict_once, predict_rows
+        from export.inputs.rows import RowInputs
+        from export.loaders.loaded_graph import Source
+        from export.predictor import Predictor
+        from input_fns.readers.base import ReadOptions
+        from input_fns.readers.registry import read_all
+
+        source, options = (
+            Source.of_saved_model(folder, settings.tags),
+            ReadOptions(settings.columns),
+        )
+        with Predictor(source) as predictor:
+            signature = predictor.signature(settings.signature)
+            if not signature.inputs:
+                count = predict_once(predictor, settings.signature, output)
+                return Predicted(str(output), count, [])
+            if not settings.data:
+                raise ConfigError("Name the rows to predict for with --data=PATH.")
+            inputs = RowInputs(
+                source.graph.graph_def, signature, SavedModelDir(Storage(folder)).spec
+            )
+            keys = list(settings.key)
+            chunks = read_all(settings.data, options, settings.input, inputs.column_names + keys)
+            count = predict_rows(
+                predictor,
+                settings.signature,
+                inputs,
+                chunks,
+                output,
+                keys=keys,
+                batch_size=settings.batch_size,
+            )
+    return Predicted(str(output), count, options.notes)
+
+
+def _checked_output(settings: PredictSettings, model: Path) -> Path:
+    output = absolute_path(settings.output or "")
+    if output.suffix.lower() not in _FORMATS:
+        raise ConfigError(f"Give --output a file that ends in {', '.join(_FORMATS)}.")
+    if output.resolve().is_relative_to(model.resolve()):
+        raise ConfigError(
+            f"{output} is inside the model, which must not change. Use another --output."
+        )
+    if output.exists():
+        data = list_files(item for item in settings.data if isinstance(item, str))
+        if any(output.samefile(file) for file in data):
+            raise ConfigError(f"{output} is among the --data. Use another --output.")
+        if not settings.overwrite:
+            raise ConfigError(f"{output} exists. Use another --output, or --overwrite.")
+    return output
+
+
+@dataclasses.dataclass(frozen=True)
+class Converted(CommandResult):
+    saved_model: str
+    signature: "Signature"
+
+    def __str__(self) -> str:
+        return f"{self.saved_model}\n{textwrap.indent(str(self.signature), '  ')}"
+
+
+@takes_keywords_of(ConvertSettings)
+def convert(settings: ConvertSettings) -> Converted:
+    """Make a verified, versioned SavedModel of an older or foreign saved graph."""
+    if not settings.output:
+        raise ConfigError("Name the export folder with --output=DIR.")
+    store = ExportStore(open_storage(settings.output, "output"))
+    with tensorflow_logging(settings.verbosity):
+        from export.conversion.converter import convert_source
+
+        version, signature = convert_source(settings, store)
+    return Converted(str(version), signature)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stopped(CommandResult):
+    model_name: str
+
+    def __str__(self) -> str:
+        return f"Stopped serving {self.model_name}."
+
+
+@takes_keywords_of(ServeSettings)
+def serve(settings: ServeSettings) -> Stopped:
+    """Serve the newest version over TensorFlow Serving's REST and gRPC APIs, until stopped."""
+    require_extra("serve", "serve", "starlette", "uvicorn")
+    folder = absolute_path(settings.path)
+    if not folder.is_dir():
+        raise ExportError(f"There is no folder {folder}. Give the one that holds the versions.")
+    if not ExportStore(Storage(folder)).versions() and (folder / "export").is_dir():
+        folder /= "export"
+    if SavedModelDir(Storage(folder)).has_graph:
+        notify(
+            f"TensorFlow Serving itself would need a folder of versions, such as {folder.parent}."
+        )
+    elif not ExportStore(Storage(folder)).versions():
+        notify(f"Waiting for a version to appear in {folder}.")
+    with tensorflow_logging(settings.verbosity):
+        from export.serving.model_manager import Model
+        from export.serving.server import listen
+
+        model = Model(settings.model_name, folder, settings.tags)
+        model.catch_up()
+        listen(model, settings.host, settings.rest_api_port, settings.port)
+    return Stopped(settings.model_name)

@@ -1,0 +1,25 @@
+"""The comparison of outputs by which exports and conversions are verified."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Of an output's largest value. Far above rounding, and far below any real difference.
+_TOLERANCE = 1e-4
+
+
+def difference(got: NDArray[Any], expected: NDArray[Any]) -> str | None:
+    """Describes the first real difference, if there is one."""
+    got, expected = np.asarray(got), np.asarray(expected)
+    if got.shape != expected.shape:
+        return f"has the shape {list(got.shape)} instead of {list(expected.shape)}"
+    if expected.dtype.kind == "f":
+        scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        tolerance = max(_TOLERANCE, 4 * float(np.finfo(expected.dtype).eps))
+        same = np.isclose(got, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
+    else:
+        same = np.asarray(got == expected)
+    if same.all():
+        return None
+    return f"gives {got[~same].flat[0]!s} instead of {expected[~same].flat[0]!s}"

@@ -1,0 +1,226 @@
+"""Saved graphs as parts of new models: `import_model`, and `save_scope` to make such a part."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import tensorflow as tf
+
+from estimator_base.errors import ExportError, listing, suggest
+from estimator_base.storage.folder import open_storage
+from export.conversion.subgraph import Piece
+from export.graphs.meta_graph import KEYS, SERVE, messages_in, names_in
+from export.graphs.nodes import (
+    VARIABLE_OPS,
+    ancestors,
+    by_name,
+    descendants,
+    interpose,
+    op_name,
+    tensor_name,
+)
+from export.graphs.private import MetaGraphDef
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
+from export.loaders.formats import load_graph
+from export.loaders.loaded_graph import Source, variable_values
+from export.store import ExportStore
+
+_CHECKPOINT_OPS = ("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice")
+
+
+@dataclasses.dataclass(frozen=True)
+class Imported:
+    """A graph within yours. Index it by an output's key, or by any tensor's name in the source."""
+
+    outputs: dict[str, tf.Tensor]
+    variables: list[tf.Variable]
+    # What its names start with in your graph.
+    prefix: str
+    graph: tf.Graph
+
+    def __getitem__(self, name: str) -> tf.Tensor:
+        if name in self.outputs:
+            return self.outputs[name]
+        try:
+            return self.graph.get_tensor_by_name(self.prefix + tensor_name(name))
+        except (KeyError, ValueError):
+            ops = (op.name for op in self.graph.get_operations() if op.name.startswith(self.prefix))
+            known = [*self.outputs, *(f"{op.removeprefix(self.prefix)}:0" for op in ops)]
+            raise ExportError(f"No tensor {name!r} was imported. {suggest(name, known)}") from None
+
+
+def import_model(
+    path: str | os.PathLike[str],
+    inputs: Mapping[str, tf.Tensor] | None = None,
+    scope: str = "imported",
+    *,
+    outputs: Sequence[str] = (),
+    trainable: bool = False,
+    signature: str = DEFAULT_SIGNATURE,
+    tags: Sequence[str] = (),
+) -> Imported:
+    """Places a saved graph in the current graph. Its variables' initializers load their weights.
+
+    Args:
+        path: Anything that `convert` reads.
+        inputs: Your tensor for each input, by signature key or by its name in the source.
+        scope: The name scope to put it under. A number is added if it is taken.
+        outputs: Keys or tensor names, to import only what these need. By default, all that the
+            given inputs suffice for is imported.
+        trainable: Whether its weights join the trainable variables.
+        signature: The signature whose keys are meant.
+        tags: Which graph of a SavedModel.
+    """
+    if tf.executing_eagerly():
+        raise ExportError("import_model builds into a graph. Call it in a model_fn or a tf.Graph.")
+    given = {key: tf.convert_to_tensor(tensor) for key, tensor in (inputs or {}).items()}
+    files = [Path(path), *Path(path).parent.glob(f"{Path(path).name}.*")]
+    stamp = tuple(file.stat().st_mtime_ns for file in files if file.exists())
+    piece, feeds, fetches = _cut(
+        os.path.abspath(path), stamp, tuple(given), tuple(outputs), signature, tuple(tags)
+    )
+    for key, tensor in given.items():
+        if not tf.TensorSpec(feeds[key].shape, feeds[key].dtype).is_compatible_with(tensor):
+            raise ExportError(f"The input {key} takes {feeds[key]}, but got {Tensor.of(tensor)}.")
+    graph = tf.compat.v1.get_default_graph()
+    present = by_name(piece.graph.graph_def)
+    input_map = {feeds[k].name: t for k, t in given.items() if op_name(feeds[k].name) in present}
+    prefix = piece.place(scope or "imported", input_map, trainable=trainable)
+    # The file of its weights must last as long as the graph.
+    graph.add_to_collection(("imported pieces",), piece)
+    variables = [
+        v for v in graph.get_collection(KEYS.GLOBAL_VARIABLES) if v.name.startswith(prefix)
+    ]
+    found = {key: graph.get_tensor_by_name(prefix + name) for key, name in fetches.items()}
+    return Imported(found, variables, prefix, graph)
+
+
+# A run builds its model several times. The stamp notices a file that has changed.
+@functools.lru_cache(maxsize=8)
+def _cut(
+    path: str,
+    stamp: object,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    signature_name: str,
+    tags: tuple[str, ...],
+) -> tuple[Piece, dict[str, Tensor], dict[str, str]]:
+    source = load_graph(path, tags)
+    if signature_name != DEFAULT_SIGNATURE and signature_name not in source.signatures:
+        hint = suggest(signature_name, source.signatures)
+        raise ExportError(f"There is no signature {signature_name!r}. {hint}")
+    signature = source.signatures.get(signature_name) or Signature("", {}, {})
+    originals = {key: signature.inputs.get(key) or source.tensor(key) for key in inputs}
+    fetches = {key: (signature.outputs.get(key) or source.tensor(key)).name for key in outputs}
+    fetches = fetches or {key: tensor.name for key, tensor in signature.outputs.items()}
+
+    graph = MetaGraphDef()
+    graph.CopyFrom(source.graph)
+    feeds = {}
+    for index, (key, tensor) in enumerate(originals.items()):
+        # The batch size of a training graph need not be kept.
+        shape = tensor.shape and (None, *tensor.shape[1:])
+        feeds[key] = Tensor(f"given_input_{index}:0", tensor.dtype, shape)
+        attrs = {"dtype": tf.as_dtype(tensor.dtype), "shape": tf.TensorShape(shape)}
+        interpose(graph.graph_def, tensor.name, op_name(feeds[key].name), "Placeholder", **attrs)
+    for node in graph.graph_def.node:
+        node.attr.pop("_output_shapes", None)
+
+    bound = {op_name(t.name) for t in (*feeds.values(), *originals.values())}
+    open_inputs = _open_inputs(source, signature, bound)
+    nodes = by_name(graph.graph_def)
+    unbound = open_inputs.keys() & ancestors(nodes, fetches.values()) if fetches else open_inputs
+    if unbound:
+        raise ExportError(
+            f"{source.path} also needs {listing(sorted(open_inputs[name] for name in unbound))}. "
+            "Give each in inputs=, or name in outputs= only tensors that do not need it."
+        )
+    own_ops = by_name(source.graph.graph_def).keys()
+    with source.open_session([]) as session:
+        values = variable_values(session, own_ops)
+    roots = list(fetches.values())
+    if not outputs:
+        roots += _all_that_can_run(source, graph, {*open_inputs, *(bound & own_ops)}, values)
+    graph.signature_def.clear()
+    piece = Piece(graph, roots, values=values, set_up=source.set_up, assets=source.assets)
+    return piece, feeds, fetches
+
+
+def _open_inputs(source: Source, signature: Signature, bound: set[str]) -> dict[str, str]:
+    """Returns a description of each input that nothing feeds, by its op's name."""
+    fed_by_loader = map(op_name, [*source.assets, source.graph.saver_def.filename_tensor_name])
+    names = {n.name: f"{n.name}:0" for n in source.graph.graph_def.node if n.op == "Placeholder"}
+    names |= {op_name(tensor.name): key for key, tensor in signature.inputs.items()}
+    return {
+        name: f"{names[name]} ({source.tensor(name)})"
+        for name in names.keys() - bound - set(fed_by_loader)
+    }
+
+
+def _all_that_can_run(
+    source: Source, graph: MetaGraphDef, absent: set[str], values: Mapping[str, object]
+) -> set[str]:
+    """Leaves out the source's own saving, reading and training, and what lacks an input."""
+    nodes = by_name(graph.graph_def)
+    local = (v.variable_name for v in messages_in(graph, KEYS.LOCAL_VARIABLES))
+    filled = ancestors(nodes, [*source.set_up, *local])
+    unusable = absent | {op_name(source.graph.saver_def.filename_tensor_name)}
+    for name, node in nodes.items():
+        is_unset = node.op in VARIABLE_OPS and name not in values and name not in filled
+        trains_or_reads = any(part in node.op for part in ("Apply", "Iterator", "Queue"))
+        if is_unset or trains_or_reads or node.op in _CHECKPOINT_OPS:
+            unusable.add(name)
+    unusable = descendants(graph.graph_def, unusable)
+    listed = {op_name(name) for key in graph.collection_def for name in names_in(graph, key)}
+    first_values = {op_name(v.initializer_name) for v in messages_in(graph, KEYS.GLOBAL_VARIABLES)}
+    no_ops = {name for name, node in nodes.items() if node.op == "NoOp"}
+    housekeeping = descendants(graph.graph_def, first_values) | no_ops
+    return nodes.keys() - unusable - (housekeeping - listed)
+
+
+def save_scope(
+    session: tf.compat.v1.Session, scope: str, path: str | os.PathLike[str]
+) -> dict[str, str]:
+    """Saves the ops and weights under a name scope, without the scope in their names.
+
+    Each tensor from outside the scope becomes an input. Returns, for each of them, its name here
+    and the name to give it in `import_model`.
+    """
+    folder, prefix = open_storage(path, "path"), f"{scope.strip('/')}/"
+    if folder.exists():
+        raise ExportError(f"{folder} already exists. Give a new path.")
+    graph = tf.compat.v1.train.export_meta_graph(graph=session.graph)
+    inside = [op for op in session.graph.get_operations() if op.name.startswith(prefix)]
+    if not inside:
+        scopes = {op.name.rpartition("/")[0] for op in session.graph.get_operations()} - {""}
+        raise ExportError(f"The graph has no scope {scope!r}. {suggest(scope, scopes)}")
+    renames = {op.name: op.name.removeprefix(prefix) for op in inside}
+    outside = {t.name: t for op in inside for t in op.inputs if t.op.name not in renames}
+    inputs = {}
+    for index, (name, tensor) in enumerate(outside.items()):
+        attrs = {"dtype": tensor.dtype.base_dtype, "shape": tensor.shape}
+        interpose(graph.graph_def, name, f"{prefix}outer_input_{index}", "Placeholder", **attrs)
+        wanted = (
+            tensor.op.name if not tensor.value_index else f"{tensor.op.name}_{tensor.value_index}"
+        )
+        wanted = wanted if wanted not in renames.values() else f"{wanted}_input"
+        renames[f"{prefix}outer_input_{index}"], inputs[name] = wanted, f"{wanted}:0"
+    for node in graph.graph_def.node:
+        node.input[:] = [each for each in node.input if op_name(each) in renames]
+
+    assets = {
+        tensor.name: Path(os.fsdecode(tf.get_static_value(tensor)))
+        for tensor in session.graph.get_collection(KEYS.ASSET_FILEPATHS, prefix)
+    }
+    local = [variable.initializer_name for variable in messages_in(graph, KEYS.LOCAL_VARIABLES)]
+    set_up = [n for n in names_in(graph, KEYS.TABLE_INITIALIZERS) + local if op_name(n) in renames]
+    variables = session.graph.get_collection(KEYS.GLOBAL_VARIABLES, prefix)
+    values = session.run({variable.op.name: variable for variable in variables})
+    piece = Piece(graph, renames, values=values, set_up=set_up, assets=assets, renames=renames)
+    with ExportStore(folder.parent).staging() as staging:
+        piece.save(staging.path / "model", SERVE)
+        if not folder.parent.commit_folder(staging / "model", folder.name):
+            raise ExportError(f"{folder} already exists. Give a new path.")
+    return inputs

@@ -1,0 +1,209 @@
+"""Part of a saved graph, with its weights, ready to be placed in another graph or saved."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from estimator_base.errors import ExportError, listing
+from export.graphs.meta_graph import (
+    KEYS,
+    MESSAGE_TYPES,
+    VARIABLE_COLLECTIONS,
+    make_portable,
+    messages_in,
+    read_saved_model,
+    set_messages,
+    variable_parts,
+    write_saved_model,
+)
+from export.graphs.names import rename_ops
+from export.graphs.nodes import VARIABLE_OPS, add_node, add_text, ancestors, by_name, op_name
+from export.graphs.private import MetaGraphDef, VariableDef
+from export.graphs.pruning import needed_set_up, prune
+from export.loaders.checkpoints import write_checkpoint
+
+# These belong to the program that saved the graph, and would take over the one that imports it.
+_PROGRAMS_OWN = (
+    *(KEYS.GLOBAL_STEP, KEYS.TRAIN_OP, KEYS.SAVERS, KEYS.QUEUE_RUNNERS, KEYS.SUMMARY_OP),
+    *(KEYS.INIT_OP, KEYS.LOCAL_INIT_OP, KEYS.READY_OP, KEYS.READY_FOR_LOCAL_INIT_OP),
+    *(KEYS.TABLE_INITIALIZERS, KEYS.ASSET_FILEPATHS, KEYS.SAVEABLE_OBJECTS, KEYS.RESOURCES),
+    *("saved_model_main_op", "legacy_init_op", "saved_model_train_op", "serving_init_op"),
+    *(KEYS.EVAL_STEP, "global_step_read_op_cache", "iterators"),
+)
+
+
+class Piece:
+    def __init__(
+        self,
+        graph: MetaGraphDef,
+        roots: Iterable[str],
+        *,
+        values: Mapping[str, NDArray[Any]],
+        set_up: Sequence[str],
+        assets: Mapping[str, Path],
+        renames: Mapping[str, str] | None = None,
+    ) -> None:
+        """Keeps what the roots need, and then applies `renames`. `graph` is used up."""
+        self.graph, self._scratch = graph, tempfile.TemporaryDirectory()
+        nodes, roots = by_name(graph.graph_def), list(roots)
+        set_up = needed_set_up(graph.graph_def, set_up, ancestors(nodes, roots))
+        needed = ancestors(nodes, [*roots, *set_up])
+        saved = _saved_variables(nodes, needed, set_up)
+        _refuse_lost_state(nodes, needed, [name for name in saved if name not in values])
+
+        _drop_programs_collections(graph)
+        graph.collection_def[KEYS.TABLE_INITIALIZERS].node_list.value[:] = set_up
+        self._place_assets(nodes, {t: path for t, path in assets.items() if op_name(t) in needed})
+        if saved:
+            give_first_values(graph, {name: values[name] for name in saved}, self._scratch.name)
+        variables = (v for key in VARIABLE_COLLECTIONS for v in messages_in(graph, key))
+        parts = [
+            p for v in variables if op_name(v.variable_name) in needed for p in variable_parts(v)
+        ]
+        for field in ("saver_def", "asset_file_def", "meta_info_def"):
+            graph.ClearField(field)
+        prune(graph, [*roots, *set_up, *parts])
+        kept = by_name(graph.graph_def)
+        rename_ops(graph, {old: new for old, new in (renames or {}).items() if old in kept})
+
+    def place(self, scope: str, input_map: Mapping[str, tf.Tensor], *, trainable: bool) -> str:
+        """Adds the piece to the current graph, and returns the prefix that its names get there."""
+        graph = MetaGraphDef()
+        graph.CopyFrom(self.graph)
+        target = tf.compat.v1.get_default_graph()
+        prefix = f"{target.unique_name(scope, mark_as_used=False)}/" if scope else ""
+        for node in graph.graph_def.node:
+            # Otherwise two copies of one source would share each variable and table.
+            if "shared_name" in node.attr and node.attr["shared_name"].s:
+                node.attr["shared_name"].s = f"{prefix}{node.name}".encode()
+        if not trainable:
+            _make_untrainable(graph)
+        # Without a SaverDef, the import would add a Saver's ops for nothing.
+        graph.saver_def.save_tensor_name = graph.saver_def.restore_op_name = "unused"
+        tf.compat.v1.train.import_meta_graph(graph, True, scope or None, input_map=dict(input_map))
+        return prefix
+
+    def save(self, folder: Path, tags: Sequence[str]) -> None:
+        """Writes a SavedModel, with the signatures that the piece's graph has."""
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            self.place("", {}, trainable=True)
+            session.run(tf.compat.v1.global_variables_initializer())
+            builder = tf.compat.v1.saved_model.Builder(str(folder))
+            builder.add_meta_graph_and_variables(
+                session,
+                list(tags),
+                assets_collection=tf.compat.v1.get_collection(KEYS.ASSET_FILEPATHS),
+                main_op=tf.compat.v1.tables_initializer(),
+                clear_devices=True,
+                strip_default_attrs=True,
+            )
+            builder.save()
+        saved_model = read_saved_model(folder)
+        for name, signature in self.graph.signature_def.items():
+            saved_model.meta_graphs[0].signature_def[name].CopyFrom(signature)
+        make_portable(saved_model.meta_graphs[0])
+        write_saved_model(folder, saved_model)
+
+    def _place_assets(self, nodes: dict[str, Any], assets: Mapping[str, Path]) -> None:
+        for tensor, path in assets.items():
+            if not path.exists():
+                raise ExportError(
+                    f"The model needs the asset {path}, which is missing. Put it there."
+                )
+            nodes[op_name(tensor)].CopyFrom(_text_node(op_name(tensor), str(path)))
+            self.graph.collection_def[KEYS.ASSET_FILEPATHS].node_list.value.append(tensor)
+
+
+def _saved_variables(nodes: dict[str, Any], needed: set[str], set_up: Sequence[str]) -> list[str]:
+    """Returns the needed variables, other than those that the set-up fills."""
+    assignments = (nodes[name] for name in ancestors(nodes, set_up) if "Assign" in nodes[name].op)
+    unfilled = needed - {op_name(node.input[0]) for node in assignments}
+    return [name for name in nodes if name in unfilled and nodes[name].op in VARIABLE_OPS]
+
+
+def _drop_programs_collections(graph: MetaGraphDef) -> None:
+    """Also drops those that cannot be read, since the names in them could not be kept right."""
+    for key, collection in list(graph.collection_def.items()):
+        kind = collection.WhichOneof("kind")
+        is_private = kind == "bytes_list" and key.startswith("_") and key not in MESSAGE_TYPES
+        if key in _PROGRAMS_OWN or kind == "any_list" or is_private:
+            del graph.collection_def[key]
+
+
+def _make_untrainable(graph: MetaGraphDef) -> None:
+    for key in (KEYS.TRAINABLE_VARIABLES, KEYS.UPDATE_OPS, KEYS.REGULARIZATION_LOSSES):
+        graph.collection_def.pop(key, None)
+    for key in VARIABLE_COLLECTIONS:
+        variables = messages_in(graph, key)
+        for variable in variables:
+            variable.trainable = False
+        set_messages(graph, key, variables)
+
+
+def _text_node(name: str, text: str) -> Any:
+    graph_def = tf.compat.v1.GraphDef()
+    add_text(graph_def, name, text)
+    return graph_def.node[0]
+
+
+def _refuse_lost_state(nodes: dict[str, Any], needed: set[str], unset: list[str]) -> None:
+    if unset:
+        raise ExportError(
+            f"There are no saved values for the variables {listing(unset, 3)}. Give a checkpoint "
+            "that has them, or cut the graph after them by naming its inputs."
+        )
+    if mutable := [name for name in sorted(needed) if nodes[name].op.startswith("Mutable")]:
+        raise ExportError(
+            f"The contents of the mutable table {listing(mutable, 3)} cannot be carried over. "
+            "Use the source as it is, or cut the graph after the table."
+        )
+
+
+def give_first_values(graph: MetaGraphDef, values: Mapping[str, NDArray[Any]], folder: str) -> None:
+    """The values go to a checkpoint in `folder`, which must last until they are loaded."""
+    graph_def, nodes = graph.graph_def, by_name(graph.graph_def)
+    unique = f"saved_{len(nodes)}"
+    checkpoint = write_checkpoint(os.path.join(folder, "weights"), values)
+    file = add_text(graph_def, f"{unique}/file", checkpoint)
+    whole = add_text(graph_def, f"{unique}/whole", [""])
+    listed = {v.variable_name for v in messages_in(graph, KEYS.GLOBAL_VARIABLES)}
+    trained = {v.variable_name for v in messages_in(graph, KEYS.TRAINABLE_VARIABLES)}
+    definitions = {}
+    for name in values:
+        tensor, dtype = f"{name}:0", tf.as_dtype(nodes[name].attr["dtype"].type)
+        key = add_text(graph_def, f"{name}/{unique}/key", [name])
+        value = add_node(
+            graph_def, f"{name}/{unique}", "RestoreV2", [file, key, whole], dtypes=[dtype]
+        )
+        definitions[tensor] = _add_initializer(graph_def, nodes[name], value.name, dtype)
+        # A TensorFlow 2 graph does not list its variables.
+        is_trained = tensor in trained if tensor in listed else "moving_" not in name
+        definitions[tensor].trainable = dtype.is_floating and is_trained
+    for key in VARIABLE_COLLECTIONS:
+        set_messages(
+            graph, key, [definitions.get(v.variable_name, v) for v in messages_in(graph, key)]
+        )
+    set_messages(graph, KEYS.GLOBAL_VARIABLES, list(definitions.values()))
+    set_messages(graph, KEYS.TRAINABLE_VARIABLES, [v for v in definitions.values() if v.trainable])
+
+
+def _add_initializer(graph_def: Any, variable: Any, value: str, dtype: tf.DType) -> VariableDef:
+    name, assign, read = variable.name, f"{value}/assign", f"{value}/read"
+    if is_resource := variable.op == "VarHandleOp":
+        add_node(graph_def, assign, "AssignVariableOp", [name, value], dtype=dtype)
+        add_node(graph_def, read, "ReadVariableOp", [name], dtype=dtype)
+    else:
+        add_node(graph_def, assign, "Assign", [name, value], T=dtype, validate_shape=False)
+        add_node(graph_def, read, "Identity", [name], T=dtype)
+    return VariableDef(
+        variable_name=f"{name}:0",
+        initial_value_name=f"{value}:0",
+        initializer_name=assign,
+        snapshot_name=f"{read}:0",
+        is_resource=is_resource,
+    )

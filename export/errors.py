@@ -1,3 +1,0 @@
-from estimator_base.errors import ExportError
-
-__all__ = ["ExportError"]

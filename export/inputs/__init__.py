@@ -1,0 +1,1 @@
+"""Inputs for a signature: serialized Examples, rows from files, and synthetic values."""

@@ -1,1 +1,0 @@
-"""Makes new graphs of saved ones: importing, converting and freezing."""

@@ -1,0 +1,72 @@
+"""The export of a checkpoint as a verified SavedModel."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import tensorflow as tf
+
+from estimator_base.failpoints import failpoint
+from export.graphs.meta_graph import SERVE, read_saved_model, write_saved_model
+from export.inputs.synthetic import made_up_rows
+from export.loaders.loaded_graph import new_session_config
+from export.predictor import load_predictor
+from export.saved_model.serving_graph import ServingGraph
+from export.saved_model.verification import Reference, verify
+from export.serving.warm_up import write_warm_up
+from export.staging import finish_files
+from input_fns import Spec
+
+
+def try_serving_graph(estimator: tf.estimator.Estimator, spec: Spec) -> ServingGraph:
+    """Builds the serving graph with no weights, to learn its signatures and what it leaves out."""
+    serving = ServingGraph(estimator, spec)
+    with tf.Graph().as_default():
+        tf.compat.v1.train.create_global_step()
+        features = serving.receiver_fn().features
+        serving.model_fn(features, tf.estimator.ModeKeys.PREDICT, estimator.config)
+    return serving
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    as_text: bool = False
+    freeze: bool = False
+    tags: Sequence[str] = SERVE
+    random_outputs: Collection[str] = ()
+
+
+def stage_version(
+    estimator: tf.estimator.Estimator,
+    spec: Spec,
+    checkpoint: str,
+    staging: Path,
+    references: Sequence[Reference],
+    options: ExportOptions,
+) -> Path:
+    """Returns a verified SavedModel within `staging`."""
+    failpoint("export.build")
+    serving = ServingGraph(estimator, spec)
+    session = new_session_config()
+    session.graph_options.rewrite_options.disable_meta_optimizer = True  # It only copies weights.
+    config = estimator.config.replace(session_config=session)
+    exporter = tf.estimator.Estimator(serving.model_fn, config=config)
+    written = exporter.export_saved_model(
+        str(staging), serving.receiver_fn, checkpoint_path=checkpoint
+    )
+    folder = Path(os.fsdecode(written))
+    saved_model = read_saved_model(folder)
+    serving.finish(saved_model.meta_graphs[0], options.tags)
+    write_saved_model(folder, saved_model)
+    finish_files(folder, as_text=options.as_text, freeze=options.freeze, keep=serving.named_tensors)
+    with load_predictor(folder) as predictor:
+        failpoint("export.verify")
+        verify(predictor, serving.bindings, references, options.random_outputs)
+        requests = {}
+        for name, pairing in serving.bindings.items():
+            with contextlib.suppress(Exception):  # A user's encoder may refuse made-up rows.
+                requests[name] = pairing.encode(made_up_rows(spec.features))
+        write_warm_up(folder, predictor, requests)
+    return folder

@@ -1,0 +1,151 @@
+"""The proof, on real rows, that a SavedModel gives what `Estimator.predict` gives."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from estimator_base.errors import DataError, ExportError
+from estimator_base.user_code import wrap_user_errors
+from export.comparison import difference
+from export.graphs.signatures import DEFAULT_SIGNATURE
+from export.predictor import Predictor
+from export.saved_model.export_outputs import output_sets
+from export.saved_model.receivers import with_optional_features
+from export.saved_model.serving_graph import Pairing
+from input_fns import Spec
+
+ROWS_TO_COMPARE = 256
+_MOST_BATCHES = 16
+_Arrays = dict[str, NDArray[Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reference:
+    """One batch as the input_fn gave it, and each output set as Estimator predicted it."""
+
+    features: _Arrays
+    outputs: dict[str, _Arrays]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.features.values())))
+
+
+def predict_references(
+    estimator: tf.estimator.Estimator,
+    spec: Spec,
+    input_fn: Callable[[], Any],
+    hooks: Sequence[Any],
+    checkpoint: str,
+) -> list[Reference]:
+    """Fetches features and outputs together, so that an input that shuffles can be used too."""
+    layout: list[Any] = []
+
+    def model_fn(features: Any, mode: str, config: Any) -> tf.estimator.EstimatorSpec:
+        # Without the optional ones, which most signatures cannot be given.
+        given = {name: features[name] for name, each in spec.features.items() if not each.optional}
+        features = with_optional_features(
+            {k: _as_an_example_holds(t) for k, t in given.items()}, spec
+        )
+        model = estimator.model_fn(dict(features), None, mode, config)
+        layout[:] = [features, {name: dict(s.tensors) for name, s in output_sets(model).items()}]
+        flat = {
+            str(index): tf.identity(tensor) for index, tensor in enumerate(tf.nest.flatten(layout))
+        }
+        return model._replace(predictions=flat)
+
+    batches = tf.estimator.Estimator(model_fn, config=estimator.config).predict(
+        input_fn, hooks=hooks, checkpoint_path=checkpoint, yield_single_examples=False
+    )
+    references: list[Reference] = []
+    with contextlib.closing(batches):
+        for flat in batches:
+            values = [np.asarray(flat[str(index)]) for index in range(len(flat))]
+            references.append(Reference(*tf.nest.pack_sequence_as(layout, values)))
+            if sum(map(len, references)) >= ROWS_TO_COMPARE or len(references) == _MOST_BATCHES:
+                break
+    if not references:
+        raise DataError("The input gave no rows to verify the export on. Check its data.")
+    return references
+
+
+def verify(
+    predictor: Predictor,
+    bindings: Mapping[str, Pairing],
+    references: Sequence[Reference],
+    random_outputs: Collection[str],
+) -> None:
+    """Raises ExportError unless every signature gives the references' outputs."""
+    for reference in references:
+        _refuse_nan(reference)
+    for name, pairing in bindings.items():
+        for reference in references:
+            with wrap_user_errors(ExportError, f"Encoding rows for the signature {name}"):
+                inputs = pairing.encode(reference.features)
+            served = _call(predictor, name, inputs)
+            for key, trained in reference.outputs[pairing.output_set].items():
+                if key not in random_outputs and (gap := difference(served[key], trained)):
+                    again = _call(predictor, name, inputs)[key]
+                    raise ExportError(_mismatch(name, key, gap, served[key], again))
+    _check_one_row(predictor, bindings[DEFAULT_SIGNATURE], references[0], random_outputs)
+
+
+def _as_an_example_holds(feature: tf.Tensor) -> tf.Tensor:
+    """An Example has no float64, so only such values can be sent in every form."""
+    if feature.dtype != tf.float64:
+        return feature
+    return tf.cast(tf.cast(feature, tf.float32), tf.float64)
+
+
+def _refuse_nan(reference: Reference) -> None:
+    """A missing value that is only passed through may be NaN."""
+    inputs = [each for each in reference.features.values() if each.dtype.kind == "f"]
+    for outputs in reference.outputs.values():
+        for key, values in outputs.items():
+            has_nan = values.dtype.kind == "f" and np.isnan(values).any()
+            if has_nan and not any(np.array_equal(values, x, equal_nan=True) for x in inputs):
+                raise ExportError(
+                    f"Not published: the output {key} is NaN on real rows. Mend the model or data."
+                )
+
+
+def _call(predictor: Predictor, signature: str, inputs: Mapping[str, Any]) -> _Arrays:
+    try:
+        return predictor(inputs, signature)
+    except ExportError as error:
+        raise ExportError(f"Not published: the signature {signature} fails. {error}") from error
+
+
+def _mismatch(signature: str, key: str, gap: str, served: NDArray[Any], again: NDArray[Any]) -> str:
+    if difference(served, again):
+        return (
+            f"Not published: the output {key} differs from one call to the next. Turn dropout off "
+            f"outside training or, if it is meant to be random, use --random_outputs={key}."
+        )
+    return (
+        f"Not published: in the signature {signature}, {key} {gap} as in Estimator.predict. "
+        "Make its receiver give the features that the input_fn gives."
+    )
+
+
+def _check_one_row(
+    predictor: Predictor, pairing: Pairing, batch: Reference, random_outputs: Collection[str]
+) -> None:
+    """Clients send batches of any size, and a row's answer must not depend on the other rows."""
+    row = pairing.encode({name: values[:1] for name, values in batch.features.items()})
+    fix = "Do not fix the batch size in the model, or use batch statistics outside training."
+    try:
+        served = predictor(row)
+    except ExportError as error:
+        raise ExportError(f"Not published: a batch of one row fails. {error} {fix}") from error
+    for key, trained in batch.outputs[DEFAULT_SIGNATURE].items():
+        # Rounding may tip a class id, and padding may differ, so only floats of one shape count.
+        by_row = served[key].shape == (1, *trained.shape[1:]) and len(trained) == len(batch)
+        if not by_row or trained.dtype.kind != "f" or key in random_outputs:
+            continue
+        if gap := difference(np.concatenate([served[key], trained[1:]]), trained):
+            raise ExportError(f"Not published: for a row sent alone, {key} {gap}. {fix}")

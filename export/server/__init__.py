@@ -1,1 +1,0 @@
-"""A local server with the REST and gRPC APIs of TensorFlow Serving."""

@@ -1,0 +1,1 @@
+"""TensorFlow Serving's rules, and a local server with its REST and gRPC APIs."""

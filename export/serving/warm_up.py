@@ -1,0 +1,76 @@
+"""The requests that TensorFlow Serving runs before it lets clients at a new version."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+from tensorflow_serving.apis import prediction_log_pb2
+
+from estimator_base.errors import ExportError
+from export.graphs.signatures import DEFAULT_SIGNATURE
+from export.predictor import Predictor, feed_converter
+from export.serving.protocol import read_examples, read_inputs
+
+WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
+MOST_REQUESTS = 1000
+
+
+def write_warm_up(
+    folder: Path, predictor: Predictor, requests: Mapping[str, Mapping[str, Any]]
+) -> None:
+    """Takes inputs for each signature. One bad record fails a load, so each is tried first."""
+    records = []
+    for name, inputs in requests.items():
+        try:
+            predictor(inputs, name)
+        except ExportError:
+            continue
+        signature, log = predictor.signatures[name], prediction_log_pb2.PredictionLog()
+        request = getattr(log, f"{signature.method}_log").request
+        request.model_spec.signature_name = name
+        for key, value in inputs.items():
+            array = feed_converter(key, signature.inputs[key])(value)
+            if signature.method == "predict":
+                request.inputs[key].CopyFrom(tf.make_tensor_proto(array))
+            else:
+                request.input.example_list.examples.extend(map(tf.train.Example.FromString, array))
+        records.append(log.SerializeToString())
+    if records:
+        (folder / WARM_UP_FILE).parent.mkdir(exist_ok=True)
+        with tf.io.TFRecordWriter(str(folder / WARM_UP_FILE)) as writer:
+            for record in records[:MOST_REQUESTS]:
+                writer.write(record)
+
+
+def warm_up(predictor: Predictor, folder: Path) -> None:
+    """Raises ExportError where Serving would fail the load."""
+    for log in read_warm_up(folder) if (folder / WARM_UP_FILE).exists() else ():
+        kind = log.WhichOneof("log_type")
+        if kind == "session_run_log":
+            raise ExportError("A record is a session_run_log, which Serving does not warm up with.")
+        if kind in ("predict_log", "classify_log", "regress_log"):
+            request = getattr(log, kind).request
+            name = request.model_spec.signature_name or DEFAULT_SIGNATURE
+            if kind == "predict_log":
+                predictor(read_inputs(request.inputs, predictor.signature(name)), name)
+            else:
+                predictor({"inputs": read_examples(request.input)}, name)
+
+
+def read_warm_up(folder: Path) -> list[Any]:
+    """Returns its PredictionLogs."""
+    try:
+        records = list(
+            itertools.islice(
+                tf.compat.v1.io.tf_record_iterator(str(folder / WARM_UP_FILE)), MOST_REQUESTS + 1
+            )
+        )
+        logs = [prediction_log_pb2.PredictionLog.FromString(record) for record in records]
+    except (tf.errors.OpError, DecodeError):
+        raise ExportError("It is not an uncompressed TFRecord file of PredictionLogs.") from None
+    if len(logs) > MOST_REQUESTS:
+        raise ExportError(f"It has more than {MOST_REQUESTS:,} requests.")
+    return logs

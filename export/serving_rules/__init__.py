@@ -1,1 +1,0 @@
-"""What TensorFlow Serving asks of a model and of a request."""

@@ -1,1 +1,0 @@
-"""The verbs of `python -m export`. Each imports TensorFlow only once it is called."""
