@@ -17,8 +17,8 @@ from estimator_base.bridge.internals import session_callable
 from estimator_base.errors import ExportError, listing, suggest
 from estimator_base.user_code import op_error_text
 from export.graphs.nodes import ancestors, by_name, op_name
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
-from export.loaders.loaded_graph import Source
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
+from export.loaders.loaded_graph import LoadedGraph
 from export.store import find_saved_model
 from input_fns.features import as_category, describe_tensor
 
@@ -30,20 +30,20 @@ class Predictor:
 
     def __init__(
         self,
-        source: Source,
+        source: LoadedGraph,
         signatures: Mapping[str, Signature] | None = None,
-        set_up: Sequence[str] | None = None,
+        init_ops: Sequence[str] | None = None,
     ) -> None:
         """Use `load_predictor` to make one."""
         self.path = str(source.path)
         self.signatures = dict(signatures or source.signatures)
-        self._source, self._session = source, source.open_session(set_up)
+        self._source, self._session = source, source.open_session(init_ops)
         self._calls: dict[tuple[Any, ...], _Call] = {}
         # At exit too: a callable that outlives TensorFlow's modules prints an error.
         weakref.finalize(self, self._calls.clear)
 
     @classmethod
-    def taking_any_shape(cls, source: Source) -> Self:
+    def taking_any_shape(cls, source: LoadedGraph) -> Self:
         """Feeds arrays as they are, as TensorFlow Serving does."""
         shapeless = functools.partial(dataclasses.replace, shape=None)
         return cls(source, {name: each.map(shapeless) for name, each in source.signatures.items()})
@@ -58,7 +58,7 @@ class Predictor:
         """Runs a batch.
 
         Args:
-            inputs: Arrays or lists, by signature key or by any tensor's `name:0`; or a DataFrame,
+            inputs: NamedArrays or lists, by signature key or by any tensor's `name:0`; or a DataFrame,
                 whose other columns are ignored.
             signature: Whose keys are meant.
             fetch: Keys or tensor names to return in place of the signature's outputs.
@@ -88,7 +88,7 @@ class Predictor:
 
     def signature(self, name: str = DEFAULT_SIGNATURE) -> Signature:
         if name not in self.signatures:
-            raise ExportError(f"There is no signature {name!r}. {suggest(name, self.signatures)}")
+            raise ExportError(f"There is no signature {name!r}.", suggest(name, self.signatures))
         return self.signatures[name]
 
     def _as_dict(self, inputs: Any, signature: str) -> dict[str, Any]:
@@ -109,11 +109,11 @@ class Predictor:
         fetches = named or signature.outputs
         if any(t.dtype == "composite" for t in (*signature.inputs.values(), *fetches.values())):
             raise ExportError(
-                f"The signature {name} has sparse or ragged tensors. Use tf.saved_model.load."
+                f"The signature {name} has sparse or ragged tensors.", "Use tf.saved_model.load."
             )
         fed = [tensor.name for tensor in feeds.values()]
         if len(set(fed)) < len(fed):
-            raise ExportError(f"Two of {listing(given)} are the same input. Give it once.")
+            raise ExportError(f"Two of {listing(given)} are the same input.", "Give it once.")
         needed = ancestors(
             by_name(self._source.graph.graph_def), (t.name for t in fetches.values()), fed
         )
@@ -147,7 +147,7 @@ class Predictor:
 
         return call
 
-    def _input(self, key: str, name: str, signature: Signature) -> Tensor:
+    def _input(self, key: str, name: str, signature: Signature) -> TensorInfo:
         for each in (signature, self.signatures.get(f"optional:{name}", signature)):
             for input_key, tensor in each.inputs.items():
                 if key in (input_key, tensor.name):
@@ -155,7 +155,7 @@ class Predictor:
         if ":" in str(key):
             return self._source.tensor(key)
         raise ExportError(
-            f"The signature {name} has no input {key!r}. {suggest(str(key), signature.inputs)}"
+            f"The signature {name} has no input {key!r}.", suggest(str(key), signature.inputs)
         )
 
 
@@ -165,10 +165,10 @@ def load_predictor(path: str | os.PathLike[str], tags: str | Sequence[str] = ())
     Loading runs the model's graph, so load only models that you trust.
     """
     tags = tags.split(",") if isinstance(tags, str) else tags
-    return Predictor(Source.of_saved_model(find_saved_model(path).path, tags))
+    return Predictor(LoadedGraph.from_saved_model(find_saved_model(path).path, tags))
 
 
-def feed_converter(key: str, tensor: Tensor) -> Callable[[Any], NDArray[Any]]:
+def feed_converter(key: str, tensor: TensorInfo) -> Callable[[Any], NDArray[Any]]:
     """Returns a function that converts a value, and refuses one that would lose its meaning."""
     dtype = np.dtype(tf.as_dtype(tensor.dtype).as_numpy_dtype)
     shape, is_text = tf.TensorShape(tensor.shape), dtype.hasobject

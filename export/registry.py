@@ -8,21 +8,21 @@ from estimator_base.errors import ConfigError
 from estimator_base.plugins.registry import Function, Plugin, Registry
 
 # From a batch of features, as arrays by name, to what a client would send for them, by input key.
-Encoder: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
+EncodeFn: TypeAlias = Callable[[dict[str, Any]], Mapping[str, Any]]
 
-_BUILT_IN_FORMS = ("raw", "example", "image", "optional")
+_BUILT_IN_RECEIVERS = ("raw", "example", "image", "optional")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReceiverPlugin(Plugin):
-    encode: Encoder | None = None
+    encode: EncodeFn | None = None
 
 
 RECEIVERS = Registry("receiver", ReceiverPlugin)
 
 
 def register_receiver(
-    name: str, *, encode: Encoder | None = None
+    name: str, *, encode: EncodeFn | None = None
 ) -> Callable[[Function], Function]:
     """Adds an input form to the export of every model that has the features it gives.
 
@@ -33,6 +33,8 @@ def register_receiver(
         encode: Turns a batch of features into this form's inputs, so that the export can be
             verified. It is not needed when each input is a feature under that feature's name.
     """
-    if name in _BUILT_IN_FORMS:
-        raise ConfigError(f"The input form {name!r} is built in. Give the receiver another name.")
+    if name in _BUILT_IN_RECEIVERS:
+        raise ConfigError(
+            f"The input form {name!r} is built in.", "Give the receiver another name."
+        )
     return RECEIVERS.decorator(name, encode=encode)

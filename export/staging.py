@@ -14,7 +14,7 @@ from export.graphs.meta_graph import KEYS, VARIABLE_COLLECTIONS, read_saved_mode
 from export.graphs.nodes import VARIABLE_OPS, all_nodes, op_name, op_types
 from export.graphs.private import MetaGraphDef, OptimizeGraph, SavedModel
 from export.graphs.pruning import prune
-from export.loaders.loaded_graph import Source
+from export.loaders.loaded_graph import LoadedGraph
 from export.store import ExportStore
 
 
@@ -38,19 +38,19 @@ def finish_files(folder: Path, *, as_text: bool, freeze: bool, keep: tuple[str, 
         write_saved_model(folder, read_saved_model(folder), as_text=True)
 
 
-_LARGEST_GRAPH = 2**31 - 2**26
+_MAX_GRAPH_BYTES = 2**31 - 2**26
 _WRITING_OPS = ("Assign", "Scatter", "ResourceScatter")
 
 
 def _freeze(folder: Path, keep: tuple[str, ...] = ()) -> None:
     """Rewrites a staged SavedModel. `keep` names tensors to keep besides the signatures'."""
-    source = Source.of_saved_model(folder)
+    source = LoadedGraph.from_saved_model(folder)
     graph = source.graph
-    if sum(file.stat().st_size for file in folder.glob("variables/*")) > _LARGEST_GRAPH:
-        raise ExportError("A graph cannot hold 2 GB of weights. Leave out --freeze.")
+    if sum(file.stat().st_size for file in folder.glob("variables/*")) > _MAX_GRAPH_BYTES:
+        raise ExportError("A graph cannot hold 2 GB of weights.", "Leave out --freeze.")
     sides = [side for each in source.signatures.values() for side in (each.inputs, each.outputs)]
     tensors = [*(tensor.name for side in sides for tensor in side.values()), *keep, *source.assets]
-    roots = sorted(set(map(op_name, [*tensors, *source.set_up])))
+    roots = sorted(set(map(op_name, [*tensors, *source.init_ops])))
     with source.open_session() as session:
         prune(graph, roots)
         _add_reads(session.graph)
@@ -58,8 +58,8 @@ def _freeze(folder: Path, keep: tuple[str, ...] = ()) -> None:
         types = op_types(graph_def, {node.name for node in graph_def.node})
         if writes := sorted(t for t in types - {"ScatterNd"} if t.startswith(_WRITING_OPS)):
             raise ExportError(
-                f"The model changes its variables as it runs ({listing(writes)}). "
-                "Leave out --freeze."
+                f"The model changes its variables as it runs ({listing(writes)}).",
+                "Leave out --freeze.",
             )
         try:
             frozen = tf.compat.v1.graph_util.convert_variables_to_constants(
@@ -67,7 +67,7 @@ def _freeze(folder: Path, keep: tuple[str, ...] = ()) -> None:
             )
         except (ValueError, KeyError) as error:
             raise ExportError(
-                f"TensorFlow cannot freeze this graph ({error}). Leave out --freeze."
+                f"TensorFlow cannot freeze this graph ({error}).", "Leave out --freeze."
             ) from error
     graph.graph_def.CopyFrom(frozen)
     for node in all_nodes(graph.graph_def):
@@ -77,7 +77,7 @@ def _freeze(folder: Path, keep: tuple[str, ...] = ()) -> None:
         graph.collection_def.pop(key, None)
     prune(graph, roots)
     if left := [node.name for node in graph.graph_def.node if node.op in VARIABLE_OPS]:
-        raise ExportError(f"TensorFlow cannot freeze {listing(left, 3)}. Leave out --freeze.")
+        raise ExportError(f"TensorFlow cannot freeze {listing(left, 3)}.", "Leave out --freeze.")
     if any(node.op == "ResourceGather" for node in all_nodes(graph.graph_def)):
         raise ExportError(
             "TensorFlow cannot freeze a gather from a variable within a loop. Read the variable "

@@ -25,10 +25,10 @@ from input_fns import Feature
 from input_fns.feature_types import to_array
 from input_fns.table import Table
 
-_VALUES_A_BATCH = 2**19
-_MOST_ROWS_A_BATCH = 4096
+_VALUES_PER_BATCH = 2**19
+_MAX_ROWS_PER_BATCH = 4096
 # Text and files stand for much more work in the model than their one value suggests.
-_VALUES_A_TEXT = 2**9
+_VALUES_PER_TEXT = 2**9
 
 
 def predict_rows(
@@ -47,7 +47,9 @@ def predict_rows(
     served = predictor.signature(signature)
     is_unbatched = all(tensor.shape == () for tensor in served.inputs.values())
     for key in (key for key in keys if key in served.outputs and key not in served.inputs):
-        raise DataError(f"The --key column {key!r} has the name of an output. Rename the column.")
+        raise DataError(
+            f"The --key column {key!r} has the name of an output.", "Rename the column."
+        )
 
     def call(batch: dict[str, Any]) -> dict[str, Any]:
         if not is_unbatched:
@@ -92,9 +94,11 @@ def _as_one_row(outputs: dict[str, Any]) -> dict[str, Any]:
 def _batch_size(features: Iterable[Feature]) -> int:
     def values(feature: Feature) -> int:
         is_costly = feature.dtype == "string" and feature.kind in (None, "text")
-        return math.prod(size or 1 for size in feature.shape) * (_VALUES_A_TEXT if is_costly else 1)
+        return math.prod(size or 1 for size in feature.shape) * (
+            _VALUES_PER_TEXT if is_costly else 1
+        )
 
-    return max(1, min(_MOST_ROWS_A_BATCH, _VALUES_A_BATCH // sum(map(values, features))))
+    return max(1, min(_MAX_ROWS_PER_BATCH, _VALUES_PER_BATCH // sum(map(values, features))))
 
 
 def _passed_through(rows: Table, keys: list[str]) -> Iterator[tuple[str, Any]]:
@@ -103,7 +107,7 @@ def _passed_through(rows: Table, keys: list[str]) -> Iterator[tuple[str, Any]]:
     for key in keys:
         if key not in rows.columns and not rows.is_sparse:
             raise DataError(
-                f"{rows.source} has no column {key!r} (--key). {suggest(key, rows.columns)}"
+                f"{rows.source} has no column {key!r} (--key).", suggest(key, rows.columns)
             )
         yield key, to_array(rows, key, Feature("string", kind="key"))
 
@@ -113,7 +117,8 @@ def _by_row(key: str, value: Any, rows: int) -> np.ndarray[Any, Any]:
     array = as_array(value)
     if array.ndim and len(array) != rows:
         raise ExportError(
-            f"The output {key} has {len(array)} items for {rows} rows. Choose another --signature."
+            f"The output {key} has {len(array)} items for {rows} rows.",
+            "Choose another --signature.",
         )
     return array if array.ndim else np.broadcast_to(array, [rows])
 
@@ -133,7 +138,9 @@ def writing(path: Path) -> Iterator[Callable[[Columns], None]]:
             Storage(draft.parent).commit(draft.name)
             os.replace(draft, path)
     except OSError as error:
-        raise ConfigError(f"Cannot write {path}: {error.strerror}. Use another --output.") from None
+        raise ConfigError(
+            f"Cannot write {path}: {error.strerror}.", "Use another --output."
+        ) from None
 
 
 class _Writer:
@@ -162,7 +169,7 @@ class _Writer:
             self._schema = table.schema
         if table.schema != self._schema:
             raise ExportError(
-                "An output's width changes from batch to batch. Write .jsonl or .parquet."
+                "An output's width changes from batch to batch.", "Write .jsonl or .parquet."
             )
         self._writer.write_table(table)
 
@@ -177,8 +184,8 @@ def _flat(name: str, values: NDArray[Any]) -> pa.Array:
         return pa.array(values.ravel(), pa.string())
     except pa.ArrowInvalid:
         raise ExportError(
-            f"The output {name} is not UTF-8 text. "
-            f"Name it {name}_bytes with `convert`, to have it in base64."
+            f"The output {name} is not UTF-8 text.",
+            f"Name it {name}_bytes with `convert`, to have it in base64.",
         ) from None
 
 

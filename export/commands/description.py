@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from estimator_base.errors import ExportError
 from estimator_base.storage.folder import Storage
 from export.graphs.nodes import VARIABLE_OPS
-from export.inputs.synthetic import made_up_inputs
-from export.loaders.loaded_graph import Source
+from export.inputs.synthetic import synthetic_inputs
+from export.loaders.loaded_graph import LoadedGraph
 from export.store import SavedModelDir
 
 _URL = "http://localhost:8501/v1/models/model:predict"
-_MOST_VALUES_WRITTEN_OUT = 16
+_MAX_VALUES_WRITTEN_OUT = 16
 
 
-def where_the_weights_are(source: Source) -> str:
+def describe_weights(source: LoadedGraph) -> str:
     count = sum(node.op in VARIABLE_OPS for node in source.graph.graph_def.node)
     if not count:
         return "in the graph, as constants; such a frozen model rightly has no variables"
@@ -28,7 +28,7 @@ def where_the_weights_are(source: Source) -> str:
     return f"{count:,} variables in variables/, {size:,} bytes"
 
 
-def snippets(source: Source, *, with_tags: bool) -> tuple[str | None, str | None]:
+def snippets(source: LoadedGraph, *, with_tags: bool) -> tuple[str | None, str | None]:
     """Returns Python and a shell line that call the first signature that can be called."""
     try:
         name, signature = next(
@@ -42,7 +42,7 @@ def snippets(source: Source, *, with_tags: bool) -> tuple[str | None, str | None
         spec = SavedModelDir(Storage(source.path)).spec
     except ExportError:
         spec = None
-    inputs = made_up_inputs(source.graph.graph_def, signature, spec)
+    inputs = synthetic_inputs(source.graph.graph_def, signature, spec)
 
     tags = f", tags={list(source.graph.meta_info_def.tags)!r}" if with_tags else ""
     pairs = "".join(f"    {key!r}: {_literal(value, repr)},\n" for key, value in inputs.items())
@@ -52,7 +52,7 @@ def snippets(source: Source, *, with_tags: bool) -> tuple[str | None, str | None
         f"print(predictor({{\n{pairs}}}, {name!r}))"
     )
 
-    is_short = all(value.size <= _MOST_VALUES_WRITTEN_OUT for value in inputs.values())
+    is_short = all(value.size <= _MAX_VALUES_WRITTEN_OUT for value in inputs.values())
 
     def item(value: Any) -> str:
         if isinstance(value, bytes):
@@ -74,6 +74,6 @@ def _literal(array: NDArray[Any], item: Any) -> str:
     """Writes an array that holds one value throughout, by repetition if it is long."""
     text = item(array.reshape(-1)[:1].tolist()[0])
     for size in reversed(array.shape):
-        is_written_out = array.size <= _MOST_VALUES_WRITTEN_OUT or size == 1
+        is_written_out = array.size <= _MAX_VALUES_WRITTEN_OUT or size == 1
         text = f"[{', '.join([text] * size)}]" if is_written_out else f"[{text}] * {size}"
     return text

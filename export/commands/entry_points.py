@@ -5,10 +5,7 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from estimator_base.cli.settings import (
-    CommandResult,
-    takes_keywords_of,
-)
+from estimator_base.cli.settings import CommandResult, takes_keywords_of
 from estimator_base.errors import ConfigError, ExportError, require_extra
 from estimator_base.progress import notify
 from estimator_base.storage.data_files import list_files
@@ -31,7 +28,7 @@ _FORMATS = (".csv", ".jsonl", ".parquet")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Description(CommandResult):
+class ShowResult(CommandResult):
     path: str
     tensorflow_version: str
     # Of the graph described here, and of the model's others.
@@ -58,25 +55,25 @@ class Description(CommandResult):
 
 
 @takes_keywords_of(ShowSettings)
-def show(settings: ShowSettings) -> Description:
+def show(settings: ShowSettings) -> ShowResult:
     """List a SavedModel's signatures and tensors, and how to call it. It runs nothing."""
     folder = find_saved_model(settings.path).path
     with tensorflow_logging(settings.verbosity):
-        from export.commands.description import snippets, where_the_weights_are
+        from export.commands.description import describe_weights, snippets
         from export.graphs.meta_graph import tag_sets_of
         from export.graphs.signatures import signatures_of
-        from export.loaders.loaded_graph import Source
+        from export.loaders.loaded_graph import LoadedGraph
 
         tag_sets = list(map(list, tag_sets_of(folder)))
-        source = Source.of_saved_model(folder, settings.tags or tag_sets[0])
+        source = LoadedGraph.from_saved_model(folder, settings.tags or tag_sets[0])
         info = source.graph.meta_info_def
         python, curl = snippets(source, with_tags=len(tag_sets) > 1)
-        return Description(
+        return ShowResult(
             path=str(folder),
             tensorflow_version=info.tensorflow_version,
             tags=list(info.tags),
             other_tags=[tags for tags in tag_sets if tags != list(info.tags)],
-            weights=where_the_weights_are(source),
+            weights=describe_weights(source),
             signatures=signatures_of(source.graph),
             python=python,
             curl=curl,
@@ -84,7 +81,7 @@ def show(settings: ShowSettings) -> Description:
 
 
 @dataclasses.dataclass(frozen=True)
-class Verdict(CommandResult):
+class CheckResult(CommandResult):
     path: str
     findings: list["Finding"]
 
@@ -109,27 +106,27 @@ class Verdict(CommandResult):
 
 
 @takes_keywords_of(CheckSettings)
-def check(settings: CheckSettings) -> Verdict:
+def check(settings: CheckSettings) -> CheckResult:
     """Say whether TensorFlow Serving will load and run a SavedModel, and how to mend it."""
     folder = find_saved_model(settings.path).path
     with tensorflow_logging(settings.verbosity):
-        from export.serving.lint import find_all
-        from export.serving.protocol import LARGEST_REQUEST
+        from export.serving.lint import lint_saved_model
+        from export.serving.protocol import MAX_REQUEST_BYTES
 
         request = None
         if settings.request:
             try:
                 with Path(settings.request).open("rb") as file:
-                    request = file.read(LARGEST_REQUEST + 1)
+                    request = file.read(MAX_REQUEST_BYTES + 1)
             except OSError as error:
                 raise ConfigError(
                     f"Cannot read --request={settings.request}: {error.strerror}."
                 ) from None
-        return Verdict(str(folder), list(find_all(folder, request)))
+        return CheckResult(str(folder), list(lint_saved_model(folder, request)))
 
 
 @dataclasses.dataclass(frozen=True)
-class Predicted(CommandResult):
+class PredictResult(CommandResult):
     output: str
     rows: int
     notes: list[str]
@@ -141,27 +138,27 @@ class Predicted(CommandResult):
 
 
 @takes_keywords_of(PredictSettings)
-def predict(settings: PredictSettings) -> Predicted:
+def predict(settings: PredictSettings) -> PredictResult:
     """Write a SavedModel's predictions for each row of a file, in their order."""
     folder = find_saved_model(settings.path).path
     output = _checked_output(settings, folder)
     with tensorflow_logging(settings.verbosity):
         from export.commands.batch_prediction import predict_once, predict_rows
         from export.inputs.rows import RowInputs
-        from export.loaders.loaded_graph import Source
+        from export.loaders.loaded_graph import LoadedGraph
         from export.predictor import Predictor
         from input_fns.readers.base import ReadOptions
         from input_fns.readers.registry import read_all
 
         source, options = (
-            Source.of_saved_model(folder, settings.tags),
+            LoadedGraph.from_saved_model(folder, settings.tags),
             ReadOptions(settings.columns),
         )
         with Predictor(source) as predictor:
             signature = predictor.signature(settings.signature)
             if not signature.inputs:
                 count = predict_once(predictor, settings.signature, output)
-                return Predicted(str(output), count, [])
+                return PredictResult(str(output), count, [])
             if not settings.data:
                 raise ConfigError("Name the rows to predict for with --data=PATH.")
             inputs = RowInputs(
@@ -178,7 +175,7 @@ def predict(settings: PredictSettings) -> Predicted:
                 keys=keys,
                 batch_size=settings.batch_size,
             )
-    return Predicted(str(output), count, options.notes)
+    return PredictResult(str(output), count, options.notes)
 
 
 def _checked_output(settings: PredictSettings, model: Path) -> Path:
@@ -187,19 +184,19 @@ def _checked_output(settings: PredictSettings, model: Path) -> Path:
         raise ConfigError(f"Give --output a file that ends in {', '.join(_FORMATS)}.")
     if output.resolve().is_relative_to(model.resolve()):
         raise ConfigError(
-            f"{output} is inside the model, which must not change. Use another --output."
+            f"{output} is inside the model, which must not change.", "Use another --output."
         )
     if output.exists():
         data = list_files(item for item in settings.data if isinstance(item, str))
         if any(output.samefile(file) for file in data):
-            raise ConfigError(f"{output} is among the --data. Use another --output.")
+            raise ConfigError(f"{output} is among the --data.", "Use another --output.")
         if not settings.overwrite:
-            raise ConfigError(f"{output} exists. Use another --output, or --overwrite.")
+            raise ConfigError(f"{output} exists.", "Use another --output, or --overwrite.")
     return output
 
 
 @dataclasses.dataclass(frozen=True)
-class Converted(CommandResult):
+class ConvertResult(CommandResult):
     saved_model: str
     signature: "Signature"
 
@@ -208,7 +205,7 @@ class Converted(CommandResult):
 
 
 @takes_keywords_of(ConvertSettings)
-def convert(settings: ConvertSettings) -> Converted:
+def convert(settings: ConvertSettings) -> ConvertResult:
     """Make a verified, versioned SavedModel of an older or foreign saved graph."""
     if not settings.output:
         raise ConfigError("Name the export folder with --output=DIR.")
@@ -217,11 +214,11 @@ def convert(settings: ConvertSettings) -> Converted:
         from export.conversion.converter import convert_source
 
         version, signature = convert_source(settings, store)
-    return Converted(str(version), signature)
+    return ConvertResult(str(version), signature)
 
 
 @dataclasses.dataclass(frozen=True)
-class Stopped(CommandResult):
+class ServeResult(CommandResult):
     model_name: str
 
     def __str__(self) -> str:
@@ -229,12 +226,12 @@ class Stopped(CommandResult):
 
 
 @takes_keywords_of(ServeSettings)
-def serve(settings: ServeSettings) -> Stopped:
+def serve(settings: ServeSettings) -> ServeResult:
     """Serve the newest version over TensorFlow Serving's REST and gRPC APIs, until stopped."""
     require_extra("serve", "serve", "starlette", "uvicorn")
     folder = absolute_path(settings.path)
     if not folder.is_dir():
-        raise ExportError(f"There is no folder {folder}. Give the one that holds the versions.")
+        raise ExportError(f"There is no folder {folder}.", "Give the one that holds the versions.")
     if not ExportStore(Storage(folder)).versions() and (folder / "export").is_dir():
         folder /= "export"
     if SavedModelDir(Storage(folder)).has_graph:
@@ -244,10 +241,10 @@ def serve(settings: ServeSettings) -> Stopped:
     elif not ExportStore(Storage(folder)).versions():
         notify(f"Waiting for a version to appear in {folder}.")
     with tensorflow_logging(settings.verbosity):
-        from export.serving.model_manager import Model
+        from export.serving.model_manager import ModelManager
         from export.serving.server import listen
 
-        model = Model(settings.model_name, folder, settings.tags)
-        model.catch_up()
+        model = ModelManager(settings.model_name, folder, settings.tags)
+        model.update()
         listen(model, settings.host, settings.rest_api_port, settings.port)
-    return Stopped(settings.model_name)
+    return ServeResult(settings.model_name)

@@ -11,25 +11,18 @@ import tensorflow as tf
 
 from estimator_base.errors import ConfigError, ExportError
 from estimator_base.storage.folder import Storage
-from export.conversion.signature_selection import wanted_signatures, with_any_batch_size
-from export.conversion.subgraph import Piece
+from export.conversion.signature_selection import select_signatures, with_any_batch_size
+from export.conversion.subgraph import Subgraph
 from export.conversion.verification import verify_converted
 from export.graphs.meta_graph import SERVE
-from export.graphs.names import Names
-from export.graphs.nodes import (
-    add_node,
-    ancestors,
-    by_name,
-    interpose,
-    op_types,
-    tensor_name,
-)
+from export.graphs.names import UniqueNames
+from export.graphs.nodes import add_node, ancestors, by_name, interpose, op_types, tensor_name
 from export.graphs.private import MetaGraphDef
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
-from export.inputs.synthetic import made_up_inputs
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
+from export.inputs.synthetic import synthetic_inputs
 from export.loaders.checkpoints import with_moving_averages
 from export.loaders.formats import load_graph
-from export.loaders.loaded_graph import Source, variable_values
+from export.loaders.loaded_graph import LoadedGraph, variable_values
 from export.predictor import load_predictor
 from export.serving.protocol import method_problem
 from export.serving.warm_up import write_warm_up
@@ -44,15 +37,15 @@ def convert_source(settings: ConvertSettings, store: ExportStore) -> tuple[Versi
     source = load_graph(settings.source, settings.tags)
     if store.storage.path.resolve().is_relative_to(source.path.resolve()):
         raise ConfigError(
-            f"{store} is inside the source, which must not change. Use another --output."
+            f"{store} is inside the source, which must not change.", "Use another --output."
         )
     feeds, fetches = dict(settings.feeds or {}), dict(settings.fetches or {})  # type: ignore[arg-type]
-    signatures = wanted_signatures(source, feeds, fetches, settings.signature)
+    signatures = select_signatures(source, feeds, fetches, settings.signature)
     source_dir = SavedModelDir(Storage(source.path))
     spec = source_dir.spec
 
-    def made_up(signature: Signature) -> dict[str, Any]:
-        return made_up_inputs(
+    def synthetic(signature: Signature) -> dict[str, Any]:
+        return synthetic_inputs(
             source.graph.graph_def, signature, spec, rows=_ROWS_TO_COMPARE, varied=True
         )
 
@@ -61,7 +54,7 @@ def convert_source(settings: ConvertSettings, store: ExportStore) -> tuple[Versi
             return [_real_inputs(source, signature, settings)]
         # An input of unknown rank may be a list, one value or a column.
         shapes = (None, (), (None, 1))
-        return [made_up(signature.map(functools.partial(_shaped, shape))) for shape in shapes]
+        return [synthetic(signature.map(functools.partial(_shaped, shape))) for shape in shapes]
 
     def converted(wanted: dict[str, Signature], folder: Path) -> Signature:
         write_converted(source, wanted, folder, SERVE)
@@ -69,7 +62,7 @@ def convert_source(settings: ConvertSettings, store: ExportStore) -> tuple[Versi
         with load_predictor(folder) as predictor:
             verify_converted(source, wanted, predictor, make_inputs, settings.random_outputs)
             if not _changes_as_it_runs(source, wanted.values()):
-                requests = {name: made_up(each) for name, each in wanted.items()}
+                requests = {name: synthetic(each) for name, each in wanted.items()}
                 write_warm_up(folder, predictor, requests)
             return predictor.signature()
 
@@ -90,18 +83,20 @@ def convert_source(settings: ConvertSettings, store: ExportStore) -> tuple[Versi
         return store.publish(staged), result
 
 
-def _shaped(shape: tuple[int | None, ...] | None, tensor: Tensor) -> Tensor:
+def _shaped(shape: tuple[int | None, ...] | None, tensor: TensorInfo) -> TensorInfo:
     return dataclasses.replace(tensor, shape=shape) if tensor.shape is None else tensor
 
 
-def _changes_as_it_runs(source: Source, signatures: Iterable[Signature]) -> bool:
+def _changes_as_it_runs(source: LoadedGraph, signatures: Iterable[Signature]) -> bool:
     """Warming such a model up would change its answers."""
     graph_def, nodes = source.graph.graph_def, by_name(source.graph.graph_def)
     types = op_types(graph_def, set().union(*(each.ops_behind(nodes) for each in signatures)))
     return any("Assign" in each or "Insert" in each for each in types)
 
 
-def _real_inputs(source: Source, signature: Signature, settings: ConvertSettings) -> dict[str, Any]:
+def _real_inputs(
+    source: LoadedGraph, signature: Signature, settings: ConvertSettings
+) -> dict[str, Any]:
     from export.inputs.rows import RowInputs
     from input_fns.readers.base import ReadOptions
     from input_fns.readers.registry import read_all
@@ -119,12 +114,12 @@ def _real_inputs(source: Source, signature: Signature, settings: ConvertSettings
 
 
 def write_converted(
-    source: Source, signatures: Mapping[str, Signature], folder: Path, tags: Sequence[str]
+    source: LoadedGraph, signatures: Mapping[str, Signature], folder: Path, tags: Sequence[str]
 ) -> None:
     graph = MetaGraphDef()
     graph.CopyFrom(source.graph)
     graph.signature_def.clear()
-    nodes, ends = by_name(source.graph.graph_def), _Ends(graph.graph_def)
+    nodes, ends = by_name(source.graph.graph_def), _Endpoints(graph.graph_def)
     # Classify and Regress last: their key is always "inputs", which says less than another's.
     for name, signature in sorted(signatures.items(), key=lambda item: item[1].method != "predict"):
         for key, tensor in signature.inputs.items():
@@ -141,30 +136,37 @@ def write_converted(
     needed = ancestors(by_name(graph.graph_def), renames)
     with source.open_session([]) as session:
         values = variable_values(session, needed - renames.keys())
-    Piece(
-        graph, renames, values=values, set_up=source.set_up, assets=source.assets, renames=renames
+    Subgraph(
+        graph,
+        renames,
+        values=values,
+        init_ops=source.init_ops,
+        assets=source.assets,
+        renames=renames,
     ).save(folder, tags)
 
 
-class _Ends:
+class _Endpoints:
     """Adds an op for each input and output, under a temporary name since its own may be in use."""
 
     def __init__(self, graph_def: Any) -> None:
         self.final_names: dict[str, str] = {}
         self._graph_def = graph_def
-        self._final, self._temporary = Names(), Names(by_name(graph_def))
+        self._final, self._temporary = UniqueNames(), UniqueNames(by_name(graph_def))
         # The new op for each tensor that is fed, and for each key and tensor that is fetched.
         self._inputs: dict[str, str] = {}
         self._outputs: dict[tuple[str, str], str] = {}
 
-    def add_input(self, key: str, tensor: Tensor, on_clash: str, *, stays_connected: bool) -> None:
+    def add_input(
+        self, key: str, tensor: TensorInfo, on_clash: str, *, stays_connected: bool
+    ) -> None:
         if tensor.name not in self._inputs:
             name = self._inputs[tensor.name] = self._claim(key, on_clash)
             op = "PlaceholderWithDefault" if stays_connected else "Placeholder"
             dtype, shape = tf.as_dtype(tensor.dtype), tf.TensorShape(tensor.shape)
             interpose(self._graph_def, tensor.name, name, op, dtype=dtype, shape=shape)
 
-    def add_output(self, key: str, tensor: Tensor, on_clash: str) -> None:
+    def add_output(self, key: str, tensor: TensorInfo, on_clash: str) -> None:
         if (key, tensor.name) not in self._outputs:
             name = self._outputs[key, tensor.name] = self._claim(key, on_clash)
             read = self._inputs.get(tensor.name, tensor.name)
@@ -173,7 +175,7 @@ class _Ends:
     def in_place_of(self, signature: Signature) -> Signature:
         """Returns the signature on the new ops, as Predict if Serving would refuse its method."""
 
-        def moved(tensor: Tensor, op: str) -> Tensor:
+        def moved(tensor: TensorInfo, op: str) -> TensorInfo:
             return dataclasses.replace(tensor, name=f"{op}:0")
 
         inputs = {k: moved(t, self._inputs[t.name]) for k, t in signature.inputs.items()}

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from estimator_base.errors import ExportError, listing, suggest
 from estimator_base.storage.folder import open_storage
-from export.conversion.subgraph import Piece
+from export.conversion.subgraph import Subgraph
 from export.graphs.meta_graph import KEYS, SERVE, messages_in, names_in
 from export.graphs.nodes import (
     VARIABLE_OPS,
@@ -22,9 +22,9 @@ from export.graphs.nodes import (
     tensor_name,
 )
 from export.graphs.private import MetaGraphDef
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
 from export.loaders.formats import load_graph
-from export.loaders.loaded_graph import Source, variable_values
+from export.loaders.loaded_graph import LoadedGraph, variable_values
 from export.store import ExportStore
 
 _CHECKPOINT_OPS = ("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice")
@@ -48,7 +48,7 @@ class Imported:
         except (KeyError, ValueError):
             ops = (op.name for op in self.graph.get_operations() if op.name.startswith(self.prefix))
             known = [*self.outputs, *(f"{op.removeprefix(self.prefix)}:0" for op in ops)]
-            raise ExportError(f"No tensor {name!r} was imported. {suggest(name, known)}") from None
+            raise ExportError(f"No tensor {name!r} was imported.", suggest(name, known)) from None
 
 
 def import_model(
@@ -74,22 +74,26 @@ def import_model(
         tags: Which graph of a SavedModel.
     """
     if tf.executing_eagerly():
-        raise ExportError("import_model builds into a graph. Call it in a model_fn or a tf.Graph.")
+        raise ExportError(
+            "import_model builds into a graph.", "Call it in a model_fn or a tf.Graph."
+        )
     given = {key: tf.convert_to_tensor(tensor) for key, tensor in (inputs or {}).items()}
     files = [Path(path), *Path(path).parent.glob(f"{Path(path).name}.*")]
     stamp = tuple(file.stat().st_mtime_ns for file in files if file.exists())
-    piece, feeds, fetches = _cut(
+    subgraph, feeds, fetches = _cut(
         os.path.abspath(path), stamp, tuple(given), tuple(outputs), signature, tuple(tags)
     )
     for key, tensor in given.items():
         if not tf.TensorSpec(feeds[key].shape, feeds[key].dtype).is_compatible_with(tensor):
-            raise ExportError(f"The input {key} takes {feeds[key]}, but got {Tensor.of(tensor)}.")
+            raise ExportError(
+                f"The input {key} takes {feeds[key]}, but got {TensorInfo.of(tensor)}."
+            )
     graph = tf.compat.v1.get_default_graph()
-    present = by_name(piece.graph.graph_def)
+    present = by_name(subgraph.graph.graph_def)
     input_map = {feeds[k].name: t for k, t in given.items() if op_name(feeds[k].name) in present}
-    prefix = piece.place(scope or "imported", input_map, trainable=trainable)
+    prefix = subgraph.place(scope or "imported", input_map, trainable=trainable)
     # The file of its weights must last as long as the graph.
-    graph.add_to_collection(("imported pieces",), piece)
+    graph.add_to_collection(("imported pieces",), subgraph)
     variables = [
         v for v in graph.get_collection(KEYS.GLOBAL_VARIABLES) if v.name.startswith(prefix)
     ]
@@ -106,11 +110,11 @@ def _cut(
     outputs: tuple[str, ...],
     signature_name: str,
     tags: tuple[str, ...],
-) -> tuple[Piece, dict[str, Tensor], dict[str, str]]:
+) -> tuple[Subgraph, dict[str, TensorInfo], dict[str, str]]:
     source = load_graph(path, tags)
     if signature_name != DEFAULT_SIGNATURE and signature_name not in source.signatures:
         hint = suggest(signature_name, source.signatures)
-        raise ExportError(f"There is no signature {signature_name!r}. {hint}")
+        raise ExportError(f"There is no signature {signature_name!r}.", hint)
     signature = source.signatures.get(signature_name) or Signature("", {}, {})
     originals = {key: signature.inputs.get(key) or source.tensor(key) for key in inputs}
     fetches = {key: (signature.outputs.get(key) or source.tensor(key)).name for key in outputs}
@@ -122,7 +126,7 @@ def _cut(
     for index, (key, tensor) in enumerate(originals.items()):
         # The batch size of a training graph need not be kept.
         shape = tensor.shape and (None, *tensor.shape[1:])
-        feeds[key] = Tensor(f"given_input_{index}:0", tensor.dtype, shape)
+        feeds[key] = TensorInfo(f"given_input_{index}:0", tensor.dtype, shape)
         attrs = {"dtype": tf.as_dtype(tensor.dtype), "shape": tf.TensorShape(shape)}
         interpose(graph.graph_def, tensor.name, op_name(feeds[key].name), "Placeholder", **attrs)
     for node in graph.graph_def.node:
@@ -134,8 +138,8 @@ def _cut(
     unbound = open_inputs.keys() & ancestors(nodes, fetches.values()) if fetches else open_inputs
     if unbound:
         raise ExportError(
-            f"{source.path} also needs {listing(sorted(open_inputs[name] for name in unbound))}. "
-            "Give each in inputs=, or name in outputs= only tensors that do not need it."
+            f"{source.path} also needs {listing(sorted(open_inputs[name] for name in unbound))}.",
+            "Give each in inputs=, or name in outputs= only tensors that do not need it.",
         )
     own_ops = by_name(source.graph.graph_def).keys()
     with source.open_session([]) as session:
@@ -144,11 +148,11 @@ def _cut(
     if not outputs:
         roots += _all_that_can_run(source, graph, {*open_inputs, *(bound & own_ops)}, values)
     graph.signature_def.clear()
-    piece = Piece(graph, roots, values=values, set_up=source.set_up, assets=source.assets)
-    return piece, feeds, fetches
+    subgraph = Subgraph(graph, roots, values=values, init_ops=source.init_ops, assets=source.assets)
+    return subgraph, feeds, fetches
 
 
-def _open_inputs(source: Source, signature: Signature, bound: set[str]) -> dict[str, str]:
+def _open_inputs(source: LoadedGraph, signature: Signature, bound: set[str]) -> dict[str, str]:
     """Returns a description of each input that nothing feeds, by its op's name."""
     fed_by_loader = map(op_name, [*source.assets, source.graph.saver_def.filename_tensor_name])
     names = {n.name: f"{n.name}:0" for n in source.graph.graph_def.node if n.op == "Placeholder"}
@@ -160,12 +164,12 @@ def _open_inputs(source: Source, signature: Signature, bound: set[str]) -> dict[
 
 
 def _all_that_can_run(
-    source: Source, graph: MetaGraphDef, absent: set[str], values: Mapping[str, object]
+    source: LoadedGraph, graph: MetaGraphDef, absent: set[str], values: Mapping[str, object]
 ) -> set[str]:
     """Leaves out the source's own saving, reading and training, and what lacks an input."""
     nodes = by_name(graph.graph_def)
     local = (v.variable_name for v in messages_in(graph, KEYS.LOCAL_VARIABLES))
-    filled = ancestors(nodes, [*source.set_up, *local])
+    filled = ancestors(nodes, [*source.init_ops, *local])
     unusable = absent | {op_name(source.graph.saver_def.filename_tensor_name)}
     for name, node in nodes.items():
         is_unset = node.op in VARIABLE_OPS and name not in values and name not in filled
@@ -174,9 +178,9 @@ def _all_that_can_run(
             unusable.add(name)
     unusable = descendants(graph.graph_def, unusable)
     listed = {op_name(name) for key in graph.collection_def for name in names_in(graph, key)}
-    first_values = {op_name(v.initializer_name) for v in messages_in(graph, KEYS.GLOBAL_VARIABLES)}
+    initializers = {op_name(v.initializer_name) for v in messages_in(graph, KEYS.GLOBAL_VARIABLES)}
     no_ops = {name for name, node in nodes.items() if node.op == "NoOp"}
-    housekeeping = descendants(graph.graph_def, first_values) | no_ops
+    housekeeping = descendants(graph.graph_def, initializers) | no_ops
     return nodes.keys() - unusable - (housekeeping - listed)
 
 
@@ -190,12 +194,12 @@ def save_scope(
     """
     folder, prefix = open_storage(path, "path"), f"{scope.strip('/')}/"
     if folder.exists():
-        raise ExportError(f"{folder} already exists. Give a new path.")
+        raise ExportError(f"{folder} already exists.", "Give a new path.")
     graph = tf.compat.v1.train.export_meta_graph(graph=session.graph)
     inside = [op for op in session.graph.get_operations() if op.name.startswith(prefix)]
     if not inside:
         scopes = {op.name.rpartition("/")[0] for op in session.graph.get_operations()} - {""}
-        raise ExportError(f"The graph has no scope {scope!r}. {suggest(scope, scopes)}")
+        raise ExportError(f"The graph has no scope {scope!r}.", suggest(scope, scopes))
     renames = {op.name: op.name.removeprefix(prefix) for op in inside}
     outside = {t.name: t for op in inside for t in op.inputs if t.op.name not in renames}
     inputs = {}
@@ -215,12 +219,16 @@ def save_scope(
         for tensor in session.graph.get_collection(KEYS.ASSET_FILEPATHS, prefix)
     }
     local = [variable.initializer_name for variable in messages_in(graph, KEYS.LOCAL_VARIABLES)]
-    set_up = [n for n in names_in(graph, KEYS.TABLE_INITIALIZERS) + local if op_name(n) in renames]
+    init_ops = [
+        n for n in names_in(graph, KEYS.TABLE_INITIALIZERS) + local if op_name(n) in renames
+    ]
     variables = session.graph.get_collection(KEYS.GLOBAL_VARIABLES, prefix)
     values = session.run({variable.op.name: variable for variable in variables})
-    piece = Piece(graph, renames, values=values, set_up=set_up, assets=assets, renames=renames)
+    subgraph = Subgraph(
+        graph, renames, values=values, init_ops=init_ops, assets=assets, renames=renames
+    )
     with ExportStore(folder.parent).staging() as staging:
-        piece.save(staging.path / "model", SERVE)
+        subgraph.save(staging.path / "model", SERVE)
         if not folder.parent.commit_folder(staging / "model", folder.name):
-            raise ExportError(f"{folder} already exists. Give a new path.")
+            raise ExportError(f"{folder} already exists.", "Give a new path.")
     return inputs

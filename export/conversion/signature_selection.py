@@ -9,27 +9,21 @@ import tensorflow as tf
 
 from estimator_base.display import format_table
 from estimator_base.errors import ExportError, listing, suggest
-from export.graphs.nodes import (
-    VARIABLE_OPS,
-    ancestors,
-    by_name,
-    descendants,
-    op_types,
-)
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
-from export.loaders.loaded_graph import Source
+from export.graphs.nodes import VARIABLE_OPS, ancestors, by_name, descendants, op_types
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
+from export.loaders.loaded_graph import LoadedGraph
 
 # Ops that give a training graph its rows.
 _INPUT_OPS = ("Placeholder", "IteratorGetNext", "QueueDequeue", "ResourceCountUpTo")
 
 
-def wanted_signatures(
-    source: Source, feeds: Mapping[str, str], fetches: Mapping[str, str], default: str | None
+def select_signatures(
+    source: LoadedGraph, feeds: Mapping[str, str], fetches: Mapping[str, str], default: str | None
 ) -> dict[str, Signature]:
     """The source's own signatures, with a `serving_default` from the names or from one of them."""
     signatures = dict(source.signatures)
     if default and default not in signatures:
-        raise ExportError(f"There is no signature {default!r}. {suggest(default, signatures)}")
+        raise ExportError(f"There is no signature {default!r}.", suggest(default, signatures))
     only = next(iter(signatures)) if len(signatures) == 1 else DEFAULT_SIGNATURE
     base = signatures.get(default or only)
     if not base and not fetches:
@@ -39,8 +33,9 @@ def wanted_signatures(
                 f"{listing(signatures)}."
             )
         raise ExportError(
-            f"{source.path} has no signatures. Name its tensors with --feeds=KEY=TENSOR:0 and "
-            f"--fetches=KEY=TENSOR:0. These are likely:\n{likely_tensors(source)}"
+            f"{source.path} has no signatures.",
+            "Name its tensors with --feeds=KEY=TENSOR:0 and --fetches=KEY=TENSOR:0. These are "
+            f"likely:\n{likely_tensors(source)}",
         )
     base = base or Signature("predict", {}, {})
     outputs = {key: source.tensor(name) for key, name in fetches.items()} or base.outputs
@@ -64,7 +59,7 @@ def with_any_batch_size(signature: Signature) -> Signature:
     """A training graph often fixes its batch size, though its ops may not depend on it."""
     sizes = {tensor.shape[0] for tensor in signature.inputs.values() if tensor.shape}
 
-    def freed(tensor: Tensor) -> Tensor:
+    def freed(tensor: TensorInfo) -> TensorInfo:
         if tensor.shape and sizes == {tensor.shape[0]}:
             return dataclasses.replace(tensor, shape=(None, *tensor.shape[1:]))
         return tensor
@@ -73,14 +68,14 @@ def with_any_batch_size(signature: Signature) -> Signature:
 
 
 def _check_self_contained(
-    source: Source, nodes: dict[str, Any], name: str, signature: Signature
+    source: LoadedGraph, nodes: dict[str, Any], name: str, signature: Signature
 ) -> None:
     if any(
         t.dtype == "composite" for t in (*signature.inputs.values(), *signature.outputs.values())
     ):
         raise ExportError(
-            f"The signature {name} has a sparse or ragged tensor, which cannot be served. "
-            "Export it with dense ones."
+            f"The signature {name} has a sparse or ragged tensor, which cannot be served.",
+            "Export it with dense ones.",
         )
     needed = signature.ops_behind(nodes, source.assets)
     unfed = [
@@ -90,13 +85,13 @@ def _check_self_contained(
     ]
     if unfed:
         raise ExportError(
-            f"The outputs of {name} also depend on {listing(unfed)}. Add what they read there to "
-            f"--feeds. These are likely:\n{likely_tensors(source)}"
+            f"The outputs of {name} also depend on {listing(unfed)}.",
+            f"Add what they read there to --feeds. These are likely:\n{likely_tensors(source)}",
         )
     if any("PyFunc" in each for each in op_types(source.graph.graph_def, needed)):
         raise ExportError(
-            f"The outputs of {name} call Python, which no other process can. "
-            "Feed what comes after that."
+            f"The outputs of {name} call Python, which no other process can.",
+            "Feed what comes after that.",
         )
 
 
@@ -104,10 +99,10 @@ _FEED_OPS = ("Placeholder", "IteratorGetNext", "QueueDequeue")
 _FIRST_LAYERS = ("MatMul", "Conv2D")
 _RESULT_OPS = ("Softmax", "Sigmoid", "ArgMax", "TopKV2")
 _HOUSEKEEPING = r"(?i)(^|/)(save|gradient|report_uninit|init|adam|summary|merge)|assign|initializ"
-_MOST = 12
+_MAX_SUGGESTIONS = 12
 
 
-def likely_tensors(source: Source) -> str:
+def likely_tensors(source: LoadedGraph) -> str:
     ops = [op for op in source.imported.get_operations() if not re.search(_HOUSEKEEPING, op.name)]
     plain = set(ops)
     entries = [
@@ -127,8 +122,10 @@ def likely_tensors(source: Source) -> str:
         elif op.type in _RESULT_OPS or is_named or (is_last and op.outputs[0].shape.rank != 0):
             fetches.append(op.outputs[0])
     rows = [
-        (side, tensor.name, Tensor.of(tensor))
+        (side, tensor.name, TensorInfo.of(tensor))
         for side, tensors in (("feed", feeds), ("fetch", fetches))
-        for tensor in list({t.name: t for t in tensors if t.dtype != tf.resource}.values())[:_MOST]
+        for tensor in list({t.name: t for t in tensors if t.dtype != tf.resource}.values())[
+            :_MAX_SUGGESTIONS
+        ]
     ]
     return format_table(rows, indent="  ")

@@ -24,11 +24,11 @@ from export.graphs.meta_graph import (
 from export.graphs.names import rename_ops
 from export.graphs.nodes import VARIABLE_OPS, add_node, add_text, ancestors, by_name, op_name
 from export.graphs.private import MetaGraphDef, VariableDef
-from export.graphs.pruning import needed_set_up, prune
+from export.graphs.pruning import needed_init_ops, prune
 from export.loaders.checkpoints import write_checkpoint
 
 # These belong to the program that saved the graph, and would take over the one that imports it.
-_PROGRAMS_OWN = (
+_PROGRAM_COLLECTIONS = (
     *(KEYS.GLOBAL_STEP, KEYS.TRAIN_OP, KEYS.SAVERS, KEYS.QUEUE_RUNNERS, KEYS.SUMMARY_OP),
     *(KEYS.INIT_OP, KEYS.LOCAL_INIT_OP, KEYS.READY_OP, KEYS.READY_FOR_LOCAL_INIT_OP),
     *(KEYS.TABLE_INITIALIZERS, KEYS.ASSET_FILEPATHS, KEYS.SAVEABLE_OBJECTS, KEYS.RESOURCES),
@@ -37,42 +37,42 @@ _PROGRAMS_OWN = (
 )
 
 
-class Piece:
+class Subgraph:
     def __init__(
         self,
         graph: MetaGraphDef,
         roots: Iterable[str],
         *,
         values: Mapping[str, NDArray[Any]],
-        set_up: Sequence[str],
+        init_ops: Sequence[str],
         assets: Mapping[str, Path],
         renames: Mapping[str, str] | None = None,
     ) -> None:
         """Keeps what the roots need, and then applies `renames`. `graph` is used up."""
         self.graph, self._scratch = graph, tempfile.TemporaryDirectory()
         nodes, roots = by_name(graph.graph_def), list(roots)
-        set_up = needed_set_up(graph.graph_def, set_up, ancestors(nodes, roots))
-        needed = ancestors(nodes, [*roots, *set_up])
-        saved = _saved_variables(nodes, needed, set_up)
+        init_ops = needed_init_ops(graph.graph_def, init_ops, ancestors(nodes, roots))
+        needed = ancestors(nodes, [*roots, *init_ops])
+        saved = _saved_variables(nodes, needed, init_ops)
         _refuse_lost_state(nodes, needed, [name for name in saved if name not in values])
 
-        _drop_programs_collections(graph)
-        graph.collection_def[KEYS.TABLE_INITIALIZERS].node_list.value[:] = set_up
+        _drop_program_collections(graph)
+        graph.collection_def[KEYS.TABLE_INITIALIZERS].node_list.value[:] = init_ops
         self._place_assets(nodes, {t: path for t, path in assets.items() if op_name(t) in needed})
         if saved:
-            give_first_values(graph, {name: values[name] for name in saved}, self._scratch.name)
+            set_initial_values(graph, {name: values[name] for name in saved}, self._scratch.name)
         variables = (v for key in VARIABLE_COLLECTIONS for v in messages_in(graph, key))
         parts = [
             p for v in variables if op_name(v.variable_name) in needed for p in variable_parts(v)
         ]
         for field in ("saver_def", "asset_file_def", "meta_info_def"):
             graph.ClearField(field)
-        prune(graph, [*roots, *set_up, *parts])
+        prune(graph, [*roots, *init_ops, *parts])
         kept = by_name(graph.graph_def)
         rename_ops(graph, {old: new for old, new in (renames or {}).items() if old in kept})
 
     def place(self, scope: str, input_map: Mapping[str, tf.Tensor], *, trainable: bool) -> str:
-        """Adds the piece to the current graph, and returns the prefix that its names get there."""
+        """Adds the subgraph to the current graph, and returns the prefix that its names get there."""
         graph = MetaGraphDef()
         graph.CopyFrom(self.graph)
         target = tf.compat.v1.get_default_graph()
@@ -89,7 +89,7 @@ class Piece:
         return prefix
 
     def save(self, folder: Path, tags: Sequence[str]) -> None:
-        """Writes a SavedModel, with the signatures that the piece's graph has."""
+        """Writes a SavedModel, with the signatures that the subgraph's graph has."""
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
             self.place("", {}, trainable=True)
             session.run(tf.compat.v1.global_variables_initializer())
@@ -113,25 +113,25 @@ class Piece:
         for tensor, path in assets.items():
             if not path.exists():
                 raise ExportError(
-                    f"The model needs the asset {path}, which is missing. Put it there."
+                    f"The model needs the asset {path}, which is missing.", "Put it there."
                 )
             nodes[op_name(tensor)].CopyFrom(_text_node(op_name(tensor), str(path)))
             self.graph.collection_def[KEYS.ASSET_FILEPATHS].node_list.value.append(tensor)
 
 
-def _saved_variables(nodes: dict[str, Any], needed: set[str], set_up: Sequence[str]) -> list[str]:
+def _saved_variables(nodes: dict[str, Any], needed: set[str], init_ops: Sequence[str]) -> list[str]:
     """Returns the needed variables, other than those that the set-up fills."""
-    assignments = (nodes[name] for name in ancestors(nodes, set_up) if "Assign" in nodes[name].op)
+    assignments = (nodes[name] for name in ancestors(nodes, init_ops) if "Assign" in nodes[name].op)
     unfilled = needed - {op_name(node.input[0]) for node in assignments}
     return [name for name in nodes if name in unfilled and nodes[name].op in VARIABLE_OPS]
 
 
-def _drop_programs_collections(graph: MetaGraphDef) -> None:
+def _drop_program_collections(graph: MetaGraphDef) -> None:
     """Also drops those that cannot be read, since the names in them could not be kept right."""
     for key, collection in list(graph.collection_def.items()):
         kind = collection.WhichOneof("kind")
         is_private = kind == "bytes_list" and key.startswith("_") and key not in MESSAGE_TYPES
-        if key in _PROGRAMS_OWN or kind == "any_list" or is_private:
+        if key in _PROGRAM_COLLECTIONS or kind == "any_list" or is_private:
             del graph.collection_def[key]
 
 
@@ -154,17 +154,19 @@ def _text_node(name: str, text: str) -> Any:
 def _refuse_lost_state(nodes: dict[str, Any], needed: set[str], unset: list[str]) -> None:
     if unset:
         raise ExportError(
-            f"There are no saved values for the variables {listing(unset, 3)}. Give a checkpoint "
-            "that has them, or cut the graph after them by naming its inputs."
+            f"There are no saved values for the variables {listing(unset, 3)}.",
+            "Give a checkpoint that has them, or cut the graph after them by naming its inputs.",
         )
     if mutable := [name for name in sorted(needed) if nodes[name].op.startswith("Mutable")]:
         raise ExportError(
-            f"The contents of the mutable table {listing(mutable, 3)} cannot be carried over. "
-            "Use the source as it is, or cut the graph after the table."
+            f"The contents of the mutable table {listing(mutable, 3)} cannot be carried over.",
+            "Use the source as it is, or cut the graph after the table.",
         )
 
 
-def give_first_values(graph: MetaGraphDef, values: Mapping[str, NDArray[Any]], folder: str) -> None:
+def set_initial_values(
+    graph: MetaGraphDef, values: Mapping[str, NDArray[Any]], folder: str
+) -> None:
     """The values go to a checkpoint in `folder`, which must last until they are loaded."""
     graph_def, nodes = graph.graph_def, by_name(graph.graph_def)
     unique = f"saved_{len(nodes)}"

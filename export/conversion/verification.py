@@ -9,16 +9,10 @@ import numpy as np
 
 from estimator_base.errors import ExportError, listing
 from export.comparison import difference
-from export.graphs.nodes import (
-    ancestors,
-    by_name,
-    called_functions,
-    op_name,
-    op_types,
-)
-from export.graphs.pruning import needed_set_up
+from export.graphs.nodes import ancestors, by_name, called_functions, op_name, op_types
+from export.graphs.pruning import needed_init_ops
 from export.graphs.signatures import Signature
-from export.loaders.loaded_graph import Source
+from export.loaders.loaded_graph import LoadedGraph
 from export.predictor import Predictor
 
 # Gives the inputs to try on one of the source's signatures, the likeliest first.
@@ -26,7 +20,7 @@ MakeInputs = Callable[[Signature], Sequence[Mapping[str, Any]]]
 
 
 def verify_converted(
-    source: Source,
+    source: LoadedGraph,
     signatures: Mapping[str, Signature],
     new: Predictor,
     make_inputs: MakeInputs,
@@ -35,7 +29,7 @@ def verify_converted(
     """Makes the same calls, in the same order, of the source and of the new model."""
     graph_def, nodes = source.graph.graph_def, by_name(source.graph.graph_def)
     needed = set().union(*(each.ops_behind(nodes) for each in signatures.values()))
-    with Predictor(source, signatures, needed_set_up(graph_def, source.set_up, needed)) as old:
+    with Predictor(source, signatures, needed_init_ops(graph_def, source.init_ops, needed)) as old:
         for name, signature in signatures.items():
             inputs, expected = _first_accepted(old, name, make_inputs(signature))
             got = new(inputs, name)
@@ -69,17 +63,17 @@ def _first_row_throughout(values: Any) -> Any:
 
 def _random(key: str) -> ExportError:
     return ExportError(
-        f"Not published: the output {key} is random or differs from the source's. A training graph "
-        "with dropout must be exported from its code. If it is meant to be random, use "
-        f"--random_outputs={key}."
+        f"Not published: the output {key} is random or differs from the source's. A training "
+        "graph with dropout must be exported from its code.",
+        f"If it is meant to be random, use --random_outputs={key}.",
     )
 
 
 def _batch_dependent(key: str, statistics: list[str]) -> ExportError:
     return ExportError(
         f"Not published: the output {key} goes through batch normalisation in training mode "
-        f"({listing(statistics, 3)}), so a row's answer depends on the rows sent with it. Export "
-        f"the model from its code. If that is meant, use --random_outputs={key}."
+        f"({listing(statistics, 3)}), so a row's answer depends on the rows sent with it.",
+        f"Export the model from its code. If that is meant, use --random_outputs={key}.",
     )
 
 

@@ -42,7 +42,7 @@ def read_message(path: Path, message_type: Any, what: str, is_text: bool = False
         text_format.ParseError,
     ) as error:
         raise ExportError(
-            f"{path} is cut short or is no {what} ({error!s:.120}). Copy or export it again."
+            f"{path} is cut short or is no {what} ({error!s:.120}).", "Copy or export it again."
         ) from None
     return parsed
 
@@ -71,7 +71,7 @@ def tagged_graph(saved_model: SavedModel, tags: Collection[str] = ()) -> MetaGra
             return graph
     found = listing(repr(",".join(graph.meta_info_def.tags)) for graph in graphs)
     raise ExportError(
-        f"No graph has the tags {','.join(tags or SERVE)}. Give --tags one of {found}."
+        f"No graph has the tags {','.join(tags or SERVE)}.", f"Give --tags one of {found}."
     )
 
 
@@ -89,7 +89,7 @@ def assets_of(graph: MetaGraphDef) -> list[AssetFileDef]:
     return assets
 
 
-def set_up_ops(graph: MetaGraphDef) -> list[str]:
+def init_ops_of(graph: MetaGraphDef) -> list[str]:
     """Returns what a loader runs once the weights are in. Its place has changed twice."""
     if "__saved_model_init_op" in graph.signature_def:
         return [info.name for info in graph.signature_def["__saved_model_init_op"].outputs.values()]

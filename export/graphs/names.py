@@ -16,14 +16,14 @@ def legal_name(key: str) -> str:
     return name if re.match(r"[A-Za-z0-9.]", name) else f"x{name}"
 
 
-class Names:
+class UniqueNames:
     """Hands out op names, each once."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = set(taken)
 
     def claim(self, keys: Iterable[str], on_clash: str = "") -> dict[str, str]:
-        """Names each key. One that is taken gets `on_clash` after it, then `_2`, `_3`, ...
+        """UniqueNames each key. One that is taken gets `on_clash` after it, then `_2`, `_3`, ...
 
         Keys that can have their own name go first, so that no changed key takes it from them.
         """
@@ -48,7 +48,9 @@ def rename_ops(graph: MetaGraphDef, new_names: Mapping[str, str]) -> None:
     """Gives ops their new names. An op that already has one of those names is moved aside."""
     present = {node.name for node in graph.graph_def.node}
     in_the_way = (present & set(new_names.values())) - set(new_names)
-    renames = Names(present | set(new_names.values())).claim(in_the_way, "_inner") | dict(new_names)
+    renames = UniqueNames(present | set(new_names.values())).claim(in_the_way, "_inner") | dict(
+        new_names
+    )
 
     def rename(reference: str) -> str:
         return re.sub(r"[^^:]+", lambda name: renames.get(name[0], name[0]), reference, count=1)

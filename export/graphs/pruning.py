@@ -50,7 +50,7 @@ def prune(graph: MetaGraphDef, roots: Iterable[str]) -> None:
         set_messages(graph, key, [c for c in messages_in(graph, key) if _trim(c, stays)])
 
 
-def needed_set_up(graph_def: Any, steps: Iterable[str], needed: set[str]) -> list[str]:
+def needed_init_ops(graph_def: Any, steps: Iterable[str], needed: set[str]) -> list[str]:
     """Of the ops that set a graph up, returns those that fill a needed table or variable."""
     nodes = by_name(graph_def)
     holders = {

@@ -16,21 +16,21 @@ _NOT_FOR_CLIENTS = ("__saved_model_init_op", "__saved_model_train_op")
 
 
 @dataclasses.dataclass(frozen=True)
-class Tensor:
+class TensorInfo:
     name: str
     dtype: str
     # None for a size that varies, or in place of the whole shape when the rank is not known.
     shape: tuple[int | None, ...] | None
 
     @classmethod
-    def from_info(cls, info: Any) -> "Tensor":
+    def from_info(cls, info: Any) -> "TensorInfo":
         shape = tf.TensorShape(info.tensor_shape)
         dtype = tf.as_dtype(info.dtype).base_dtype.name if info.dtype else "unknown"
         dtype = dtype if info.name else "composite"
         return cls(info.name, dtype, None if shape.rank is None else tuple(shape.as_list()))
 
     @classmethod
-    def of(cls, tensor: tf.Tensor) -> "Tensor":
+    def of(cls, tensor: tf.Tensor) -> "TensorInfo":
         shape = None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
         return cls(tensor.name, tensor.dtype.base_dtype.name, shape)
 
@@ -45,8 +45,8 @@ class Tensor:
 @dataclasses.dataclass(frozen=True)
 class Signature:
     method: str
-    inputs: Mapping[str, Tensor]
-    outputs: Mapping[str, Tensor]
+    inputs: Mapping[str, TensorInfo]
+    outputs: Mapping[str, TensorInfo]
 
     @property
     def fed(self) -> list[str]:
@@ -57,7 +57,7 @@ class Signature:
         outputs = (tensor.name for tensor in self.outputs.values())
         return ancestors(nodes, outputs, [*self.fed, *also_fed])
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Signature":
+    def map(self, change: Callable[[TensorInfo], TensorInfo]) -> "Signature":
         inputs, outputs = (
             {k: change(t) for k, t in side.items()} for side in (self.inputs, self.outputs)
         )
@@ -83,8 +83,8 @@ class Signature:
 def signatures_of(graph: MetaGraphDef) -> dict[str, Signature]:
     """Returns the signatures by name, the default first."""
 
-    def tensors(infos: Mapping[str, Any]) -> dict[str, Tensor]:
-        return {key: Tensor.from_info(infos[key]) for key in sorted(infos)}
+    def tensors(infos: Mapping[str, Any]) -> dict[str, TensorInfo]:
+        return {key: TensorInfo.from_info(infos[key]) for key in sorted(infos)}
 
     found = sorted(graph.signature_def.items(), key=lambda i: (i[0] != DEFAULT_SIGNATURE, i[0]))
     return {

@@ -88,12 +88,12 @@ def _parser(feature: Feature) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class Parsed:
+class ParsedFeature:
     feature: Feature
     is_required: bool
 
 
-def parsed_features(graph_def: Any, signature: Signature) -> dict[str, Parsed]:
+def parsed_features(graph_def: Any, signature: Signature) -> dict[str, ParsedFeature]:
     """Returns nothing unless the signature's one input goes to an Example parser."""
     if len(signature.inputs) != 1:
         return {}
@@ -115,7 +115,7 @@ def parsed_features(graph_def: Any, signature: Signature) -> dict[str, Parsed]:
     }
 
 
-def _features_of(node: Any, scope: dict[str, Any]) -> Iterator[tuple[str, Parsed]]:
+def _features_of(node: Any, scope: dict[str, Any]) -> Iterator[tuple[str, ParsedFeature]]:
     def texts(references: Any) -> list[str]:
         values = (tf.make_ndarray(scope[op_name(r)].attr["value"].tensor) for r in references)
         return [key.decode() for value in values for key in value.ravel()]
@@ -133,7 +133,7 @@ def _features_of(node: Any, scope: dict[str, Any]) -> Iterator[tuple[str, Parsed
     dense_keys = keys[len(sparse_types) : len(sparse_types) + len(dense_types)]
     others = [key for key in keys if key not in dense_keys]
     for key, dtype in zip(others, sparse_types + listed("ragged_value_types", "type"), strict=True):
-        yield key, Parsed(Feature(tf.as_dtype(dtype), [None]), is_required=False)
+        yield key, ParsedFeature(Feature(tf.as_dtype(dtype), [None]), is_required=False)
     dense = zip(
         dense_keys,
         dense_types,
@@ -147,4 +147,7 @@ def _features_of(node: Any, scope: dict[str, Any]) -> Iterator[tuple[str, Parsed
             source.op == "Const" and not tf.make_ndarray(source.attr["value"].tensor).size
         )
         sizes = [None] if None in sizes else sizes
-        yield key, Parsed(Feature(tf.as_dtype(dtype), sizes), has_no_default and None not in sizes)
+        yield (
+            key,
+            ParsedFeature(Feature(tf.as_dtype(dtype), sizes), has_no_default and None not in sizes),
+        )

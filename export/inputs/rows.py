@@ -41,7 +41,7 @@ class RowInputs:
         for key, tensor in signature.inputs.items():
             if tensor.dtype == "composite":
                 raise ExportError(
-                    f"The input {key} is sparse or ragged. Choose another --signature."
+                    f"The input {key} is sparse or ragged.", "Choose another --signature."
                 )
             shape = (tensor.shape or (None,))[1:]
             self.features[key] = known.get(key) or Feature(tensor.dtype, shape)
@@ -90,5 +90,6 @@ class RowInputs:
                 return stacked.reshape(len(rows), *(size or 0 for size in feature.shape))
         raise DataError(
             f"{rows.source} has no column {name!r}, which the model takes as {feature}. It has "
-            f"{listing(map(repr, rows.columns))}. Rename one or, with no header, use --columns."
+            f"{listing(map(repr, rows.columns))}.",
+            "Rename one or, with no header, use --columns.",
         )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from export.graphs.nodes import by_name, op_types
-from export.graphs.signatures import Signature, Tensor
+from export.graphs.signatures import Signature, TensorInfo
 from export.inputs.examples import parsed_features, serialize_examples
 from input_fns import Feature, Spec
 from input_fns.feature_types import type_of
@@ -20,7 +20,7 @@ def plain_value(feature: Feature) -> Any:
     return type_of(feature).example_value(feature)
 
 
-def made_up_rows(features: Mapping[str, Feature], rows: int = 1) -> dict[str, NDArray[Any]]:
+def synthetic_rows(features: Mapping[str, Feature], rows: int = 1) -> dict[str, NDArray[Any]]:
     return {
         name: np.full(
             [rows, *(size or 1 for size in each.shape)], plain_value(each), _numpy_type(each.dtype)
@@ -29,7 +29,7 @@ def made_up_rows(features: Mapping[str, Feature], rows: int = 1) -> dict[str, ND
     }
 
 
-def made_up_inputs(
+def synthetic_inputs(
     graph_def: Any,
     signature: Signature,
     spec: Spec | None = None,
@@ -48,7 +48,7 @@ def made_up_inputs(
     known = spec.features if spec else {}
     if parsed := parsed_features(graph_def, signature):
         features = {name: known.get(name, each.feature) for name, each in parsed.items()}
-        batch = {name: vary(values) for name, values in made_up_rows(features, rows).items()}
+        batch = {name: vary(values) for name, values in synthetic_rows(features, rows).items()}
         examples = np.array(serialize_examples(batch, features), object)
         return {
             key: np.resize(examples, _shape(tensor, rows))
@@ -64,7 +64,7 @@ def made_up_inputs(
     return {key: vary(array) for key, array in inputs.items()}
 
 
-def _shape(tensor: Tensor, rows: int) -> list[int]:
+def _shape(tensor: TensorInfo, rows: int) -> list[int]:
     shape = (None,) if tensor.shape is None else tensor.shape
     return [size or (1 if axis else rows) for axis, size in enumerate(shape)]
 

@@ -53,12 +53,12 @@ def with_moving_averages(checkpoint: str | None, prefix: str) -> str:
             values = {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
     except tf.errors.OpError as error:
         raise ExportError(
-            f"Cannot read {checkpoint}: {op_error_text(error)} Copy it again."
+            f"Cannot read {checkpoint}: {op_error_text(error)}", "Copy it again."
         ) from None
     averages = {owner: values[name] for name, owner in averaged_variables(values).items()}
     if not averages:
         raise ExportError(
-            "These weights have no moving averages. Train with tf.train.ExponentialMovingAverage, "
-            "or leave out --use_moving_averages."
+            "These weights have no moving averages.",
+            "Train with tf.train.ExponentialMovingAverage, or leave out --use_moving_averages.",
         )
     return write_checkpoint(prefix, values | averages)

@@ -21,16 +21,11 @@ from export.graphs.nodes import op_name
 from export.graphs.private import MetaGraphDef
 from export.graphs.signatures import DEFAULT_SIGNATURE
 from export.loaders.checkpoints import checkpoint_prefix
-from export.loaders.loaded_graph import Source
-from export.store import (
-    BINARY_FILE,
-    TEXT_FILE,
-    ExportStore,
-    SavedModelDir,
-)
+from export.loaders.loaded_graph import LoadedGraph
+from export.store import BINARY_FILE, TEXT_FILE, ExportStore, SavedModelDir
 
 
-def load_graph(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> Source:
+def load_graph(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> LoadedGraph:
     given = absolute_path(path)
     if given.name in (BINARY_FILE, TEXT_FILE, BUNDLE_FILE, "checkpoint") and given.is_file():
         given = given.parent
@@ -40,17 +35,17 @@ def load_graph(path: str | os.PathLike[str], tags: Sequence[str] = ()) -> Source
     if any(os.path.exists(prefix + suffix) for suffix in (".meta", ".index")):
         return _read_checkpoint(prefix)
     if not given.exists():
-        raise ExportError(f"There is no file or folder {given}. Check the path.")
+        raise ExportError(f"There is no file or folder {given}.", "Check the path.")
     if given.suffix.lower() in KERAS_SUFFIXES:
         return read_keras_file(given)
     return _read_graph_def(given)
 
 
-def _read_folder(given: Path, tags: Sequence[str]) -> Source:
+def _read_folder(given: Path, tags: Sequence[str]) -> LoadedGraph:
     newest = [version.path for version in ExportStore(Storage(given)).versions()[-1:]]
     for folder in (given, *newest):
         if SavedModelDir(Storage(folder)).has_graph:
-            return Source.of_saved_model(folder, tags)
+            return LoadedGraph.from_saved_model(folder, tags)
         if (folder / BUNDLE_FILE).exists():
             return read_session_bundle(folder)
     if state := tf.train.get_checkpoint_state(str(given)):
@@ -59,17 +54,17 @@ def _read_folder(given: Path, tags: Sequence[str]) -> Source:
     if len(files := [*given.glob("*.meta"), *given.glob("*.pb")]) == 1:
         return load_graph(files[0])
     raise ExportError(
-        f"{given} holds no SavedModel, session bundle or checkpoint. For a frozen graph, a .meta "
-        "or a Keras file, give the file itself."
+        f"{given} holds no SavedModel, session bundle or checkpoint.",
+        "For a frozen graph, a .meta or a Keras file, give the file itself.",
     )
 
 
-def _read_checkpoint(prefix: str) -> Source:
+def _read_checkpoint(prefix: str) -> LoadedGraph:
     meta = Path(f"{prefix}.meta")
     if not meta.exists():
         raise ExportError(
-            f"The checkpoint {prefix} has weights but no graph, as {meta.name} is missing. "
-            "Export it with the code that built it."
+            f"The checkpoint {prefix} has weights but no graph, as {meta.name} is missing.",
+            "Export it with the code that built it.",
         )
     graph = read_message(meta, MetaGraphDef, "MetaGraphDef")
     local = [variable.initializer_name for variable in messages_in(graph, KEYS.LOCAL_VARIABLES)]
@@ -80,22 +75,24 @@ def _read_checkpoint(prefix: str) -> Source:
     }
     # One that has moved may have been put beside the checkpoint.
     assets = {name: p if p.exists() else meta.with_name(p.name) for name, p in assets.items()}
-    return Source(meta, graph, prefix, assets, names_in(graph, KEYS.TABLE_INITIALIZERS) + local)
+    return LoadedGraph(
+        meta, graph, prefix, assets, names_in(graph, KEYS.TABLE_INITIALIZERS) + local
+    )
 
 
-def _read_graph_def(path: Path) -> Source:
+def _read_graph_def(path: Path) -> LoadedGraph:
     with path.open("rb") as file:
         is_text = file.read(4096).lstrip().startswith((b"node", b"#", b"versions", b"library"))
     graph_def = read_message(path, tf.compat.v1.GraphDef, "frozen GraphDef", is_text)
     fillers = ("InitializeTable", "LookupTableImport")
-    set_up = [node.name for node in graph_def.node if node.op.startswith(fillers)]
-    return Source(path, MetaGraphDef(graph_def=graph_def), set_up=set_up)
+    init_ops = [node.name for node in graph_def.node if node.op.startswith(fillers)]
+    return LoadedGraph(path, MetaGraphDef(graph_def=graph_def), init_ops=init_ops)
 
 
 KERAS_SUFFIXES = (".h5", ".hdf5", ".keras")
 
 
-def read_keras_file(path: Path) -> Source:
+def read_keras_file(path: Path) -> LoadedGraph:
     scratch = tempfile.TemporaryDirectory()
     try:
         with running_ops_at_once():
@@ -107,7 +104,7 @@ def read_keras_file(path: Path) -> Source:
             "model.save, with known inputs and no custom layers."
         ) from error
     return dataclasses.replace(
-        Source.of_saved_model(Path(scratch.name)), path=path, scratch=scratch
+        LoadedGraph.from_saved_model(Path(scratch.name)), path=path, scratch=scratch
     )
 
 
@@ -166,7 +163,7 @@ _MESSAGES: dict[str, dict[str, Any]] = {
 }
 
 
-def read_session_bundle(folder: Path) -> Source:
+def read_session_bundle(folder: Path) -> LoadedGraph:
     graph = read_message(folder / BUNDLE_FILE, MetaGraphDef, "session bundle")
     types = _message_types()
 
@@ -183,7 +180,9 @@ def read_session_bundle(folder: Path) -> Source:
         for asset in unpacked("serving_assets", types["Asset"])
     }
     weights = "export" if (folder / "export.index").exists() else "export-?????-of-?????"
-    return Source(folder, graph, str(folder / weights), assets, names_in(graph, "serving_init_op"))
+    return LoadedGraph(
+        folder, graph, str(folder / weights), assets, names_in(graph, "serving_init_op")
+    )
 
 
 def _carry_over(signatures: Any, graph: MetaGraphDef) -> None:

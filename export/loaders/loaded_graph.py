@@ -15,17 +15,17 @@ from estimator_base.user_code import op_error_text
 from export.graphs.meta_graph import (
     assets_of,
     clear_devices,
+    init_ops_of,
     read_saved_model,
-    set_up_ops,
     tagged_graph,
 )
 from export.graphs.nodes import VARIABLE_OPS, tensor_name
 from export.graphs.private import MetaGraphDef
-from export.graphs.signatures import Signature, Tensor, signatures_of
+from export.graphs.signatures import Signature, TensorInfo, signatures_of
 
 
 @dataclasses.dataclass
-class Source:
+class LoadedGraph:
     path: Path
     graph: MetaGraphDef
     # The checkpoint's prefix.
@@ -33,12 +33,12 @@ class Source:
     # The file for each tensor that holds an asset's path.
     assets: dict[str, Path] = dataclasses.field(default_factory=dict)
     # The ops that fill tables and local variables, once the weights are in.
-    set_up: list[str] = dataclasses.field(default_factory=list)
+    init_ops: list[str] = dataclasses.field(default_factory=list)
     # A temporary folder that the files are in, which lasts as long as this object.
     scratch: object = None
 
     @classmethod
-    def of_saved_model(cls, folder: Path, tags: Sequence[str] = ()) -> "Source":
+    def from_saved_model(cls, folder: Path, tags: Sequence[str] = ()) -> "LoadedGraph":
         graph = tagged_graph(read_saved_model(folder), tags)
         has_weights = (folder / "variables/variables.index").exists()
         return cls(
@@ -50,7 +50,7 @@ class Source:
                 a.tensor_info.name: folder / "assets" / Path(a.filename).name
                 for a in assets_of(graph)
             },
-            set_up_ops(graph),
+            init_ops_of(graph),
         )
 
     @functools.cached_property
@@ -62,21 +62,21 @@ class Source:
             tf.graph_util.import_graph_def(portable.graph_def, name="")
         return graph
 
-    def tensor(self, name: str) -> Tensor:
+    def tensor(self, name: str) -> TensorInfo:
         try:
             found = self.imported.get_tensor_by_name(tensor_name(name))
         except (KeyError, ValueError):
             known = (f"{node.name}:0" for node in self.graph.graph_def.node)
             raise ExportError(
-                f"{self.path} has no tensor {name!r}. {suggest(name, known)}"
+                f"{self.path} has no tensor {name!r}.", suggest(name, known)
             ) from None
-        return Tensor.of(found)
+        return TensorInfo.of(found)
 
     @functools.cached_property
     def signatures(self) -> dict[str, Signature]:
         """As declared, except where the graph itself says otherwise, as in some old exports."""
 
-        def corrected(declared: Tensor) -> Tensor:
+        def corrected(declared: TensorInfo) -> TensorInfo:
             try:
                 real = self.tensor(declared.name)
             except ExportError:
@@ -89,7 +89,7 @@ class Source:
 
         return {name: each.map(corrected) for name, each in signatures_of(self.graph).items()}
 
-    def open_session(self, set_up: Sequence[str] | None = None) -> tf.compat.v1.Session:
+    def open_session(self, init_ops: Sequence[str] | None = None) -> tf.compat.v1.Session:
         """Restores the weights, and runs the set-up ops or only the given ones."""
         # Running on the caller's thread saves more than a small model's ops take.
         config = new_session_config(inter_op_parallelism_threads=-1)
@@ -101,7 +101,7 @@ class Source:
                 session.run(
                     saver.restore_op_name, paths | {saver.filename_tensor_name: self.weights}
                 )
-            if steps := self.set_up if set_up is None else set_up:
+            if steps := self.init_ops if init_ops is None else init_ops:
                 session.run(list(steps), paths)
         return session
 

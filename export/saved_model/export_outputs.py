@@ -14,12 +14,12 @@ _USUAL_NAMES = {CLASSIFY: "classification", REGRESS: "regression"}
 
 
 @dataclasses.dataclass(frozen=True)
-class OutputSet:
+class ExportOutput:
     method: str
     tensors: Mapping[str, tf.Tensor]
 
 
-def output_sets(spec: tf.estimator.EstimatorSpec) -> dict[str, OutputSet]:
+def export_outputs_of(spec: tf.estimator.EstimatorSpec) -> dict[str, ExportOutput]:
     """Returns the model's `export_outputs`, led by a default that is always for Predict."""
     outputs = dict(spec.export_outputs)
     default = outputs.pop(DEFAULT_SIGNATURE)
@@ -29,7 +29,7 @@ def output_sets(spec: tf.estimator.EstimatorSpec) -> dict[str, OutputSet]:
         if not any(output is default for output in outputs.values()):
             name = _USUAL_NAMES[first.method]
             sets[f"default_{name}" if name in sets else name] = first
-        first = OutputSet(PREDICT, predictions_of(spec))
+        first = ExportOutput(PREDICT, predictions_of(spec))
     return {DEFAULT_SIGNATURE: first} | sets
 
 
@@ -37,16 +37,16 @@ def predictions_of(spec: tf.estimator.EstimatorSpec) -> dict[str, tf.Tensor]:
     return dict(tf.estimator.export.PredictOutput(spec.predictions).outputs)
 
 
-def _output_set(name: str, output: Any) -> OutputSet:
+def _output_set(name: str, output: Any) -> ExportOutput:
     kinds = tf.estimator.export
     if isinstance(output, kinds.PredictOutput):
-        return OutputSet(PREDICT, output.outputs)
+        return ExportOutput(PREDICT, output.outputs)
     if isinstance(output, kinds.RegressionOutput):
-        return OutputSet(REGRESS, {"outputs": output.value})
+        return ExportOutput(REGRESS, {"outputs": output.value})
     if isinstance(output, kinds.ClassificationOutput):
         both = {"classes": output.classes, "scores": output.scores}
-        return OutputSet(CLASSIFY, {key: t for key, t in both.items() if t is not None})
+        return ExportOutput(CLASSIFY, {key: t for key, t in both.items() if t is not None})
     raise ModelError(
-        f"The export output {name!r} is a {type(output).__name__}, which cannot be served. "
-        "Use PredictOutput, ClassificationOutput or RegressionOutput."
+        f"The export output {name!r} is a {type(output).__name__}, which cannot be served.",
+        "Use PredictOutput, ClassificationOutput or RegressionOutput.",
     )

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from estimator_base.failpoints import failpoint
 from export.graphs.meta_graph import SERVE, read_saved_model, write_saved_model
-from export.inputs.synthetic import made_up_rows
+from export.inputs.synthetic import synthetic_rows
 from export.loaders.loaded_graph import new_session_config
 from export.predictor import load_predictor
 from export.saved_model.serving_graph import ServingGraph
-from export.saved_model.verification import Reference, verify
+from export.saved_model.verification import ReferenceBatch, verify
 from export.serving.warm_up import write_warm_up
 from export.staging import finish_files
 from input_fns import Spec
@@ -43,7 +43,7 @@ def stage_version(
     spec: Spec,
     checkpoint: str,
     staging: Path,
-    references: Sequence[Reference],
+    references: Sequence[ReferenceBatch],
     options: ExportOptions,
 ) -> Path:
     """Returns a verified SavedModel within `staging`."""
@@ -65,8 +65,8 @@ def stage_version(
         failpoint("export.verify")
         verify(predictor, serving.bindings, references, options.random_outputs)
         requests = {}
-        for name, pairing in serving.bindings.items():
+        for name, binding in serving.bindings.items():
             with contextlib.suppress(Exception):  # A user's encoder may refuse made-up rows.
-                requests[name] = pairing.encode(made_up_rows(spec.features))
+                requests[name] = binding.encode(synthetic_rows(spec.features))
         write_warm_up(folder, predictor, requests)
     return folder

@@ -9,7 +9,7 @@ import tensorflow as tf
 from estimator_base.errors import ExportError, listing
 from estimator_base.user_code import wrap_user_errors
 from export.inputs.examples import fits_in_example, parse_examples, serialize_examples
-from export.registry import RECEIVERS, Encoder, ReceiverPlugin
+from export.registry import RECEIVERS, EncodeFn, ReceiverPlugin
 from input_fns import Feature, Spec
 from input_fns.feature_types.image import decode_images, encode_images
 
@@ -17,18 +17,18 @@ EXAMPLE = "example"
 
 
 @dataclasses.dataclass(frozen=True)
-class Form:
+class Receiver:
     name: str
     placeholders: Mapping[str, tf.Tensor]
     # What it makes of them. A client sends any other feature raw.
     features: Mapping[str, tf.Tensor]
-    encode: Encoder
+    encode: EncodeFn
     decodes_images: bool = False
 
 
-def build_forms(
+def build_receivers(
     spec: Spec, used: Mapping[str, Feature], params: dict[str, Any], notes: list[str]
-) -> Iterator[Form]:
+) -> Iterator[Receiver]:
     """Adds each form to the current graph, and to `notes` the reason for each one left out."""
     if unfit := [name for name, feature in used.items() if not fits_in_example(feature)]:
         notes.append(f"No example form: an Example cannot hold the shape of {listing(unfit)}.")
@@ -40,10 +40,10 @@ def build_forms(
 
         has_files = any(feature.is_encoded for feature in used.values())
         parsed = parse_examples(examples, used)
-        yield Form(EXAMPLE, {"examples": examples}, parsed, encode, decodes_images=has_files)
+        yield Receiver(EXAMPLE, {"examples": examples}, parsed, encode, decodes_images=has_files)
     if images := {name: feature for name, feature in used.items() if feature.pixel_range}:
         files = {f"{name}_bytes": tf.compat.v1.placeholder(tf.string, [None]) for name in images}
-        yield Form(
+        yield Receiver(
             "image",
             files,
             {name: decode_images(files[f"{name}_bytes"], images[name]) for name in images},
@@ -59,20 +59,20 @@ def build_forms(
             yield _checked(_registered_form(plugin, params), plugin, spec)
 
 
-def _registered_form(plugin: ReceiverPlugin, params: dict[str, Any]) -> Form:
+def _registered_form(plugin: ReceiverPlugin, params: dict[str, Any]) -> Receiver:
     with wrap_user_errors(ExportError, f"The receiver {plugin.name!r}"):
         receiver = plugin.call(params=params)
     if not isinstance(receiver, tf.estimator.export.ServingInputReceiver):
         raise ExportError(
-            f"The receiver {plugin.name!r} returned {type(receiver).__name__}. Return a "
-            "tf.estimator.export.ServingInputReceiver(features, receiver_tensors)."
+            f"The receiver {plugin.name!r} returned {type(receiver).__name__}.",
+            "Return a tf.estimator.export.ServingInputReceiver(features, receiver_tensors).",
         )
     keys = list(receiver.receiver_tensors)
     encode = plugin.encode or (lambda batch: {key: batch[key] for key in keys})
-    return Form(plugin.name, receiver.receiver_tensors, receiver.features, encode)
+    return Receiver(plugin.name, receiver.receiver_tensors, receiver.features, encode)
 
 
-def _checked(form: Form, plugin: ReceiverPlugin, spec: Spec) -> Form:
+def _checked(form: Receiver, plugin: ReceiverPlugin, spec: Spec) -> Receiver:
     for key, tensor in form.placeholders.items():
         if not (tf.is_symbolic_tensor(tensor) and tensor.op.type == "Placeholder"):
             raise ExportError(
@@ -89,7 +89,8 @@ def _checked(form: Form, plugin: ReceiverPlugin, spec: Spec) -> Form:
         if not tf.TensorSpec(feature.batch_shape, feature.dtype).is_compatible_with(tensor):
             raise ExportError(
                 f"The receiver {form.name!r} gives {name} as {tensor.dtype.name} {tensor.shape}, "
-                f"but the model is trained on {feature}. Make the receiver give that."
+                f"but the model is trained on {feature}.",
+                "Make the receiver give that.",
             )
     return form
 
@@ -111,7 +112,7 @@ def with_optional_features(features: Mapping[str, tf.Tensor], spec: Spec) -> dic
     return {**features, **{name: filled_with_default(each, like) for name, each in absent.items()}}
 
 
-def models_own_options(ops: Iterable[tf.Operation]) -> dict[str, tuple[tf.Tensor, Any]]:
+def placeholders_with_default(ops: Iterable[tf.Operation]) -> dict[str, tuple[tf.Tensor, Any]]:
     """Returns each named `placeholder_with_default` among the ops, with its constant default."""
     options = {}
     for op in sorted(
@@ -123,13 +124,13 @@ def models_own_options(ops: Iterable[tf.Operation]) -> dict[str, tuple[tf.Tensor
     return options
 
 
-class Junction:
+class InputMux:
     """Builds the joins in the current graph. `connect` completes them in its saved form."""
 
     def __init__(
         self,
         raw: Mapping[str, tf.Tensor],
-        forms: Sequence[Form],
+        forms: Sequence[Receiver],
         fallbacks: Mapping[str, tf.Tensor],
     ) -> None:
         """`fallbacks` has the value of each optional feature when nothing gives it."""
@@ -161,7 +162,7 @@ class Junction:
                 elif "shape" not in node.attr:
                     node.attr["shape"].shape.unknown_rank = True
 
-    def _gate(self, form: Form) -> tf.Tensor:
+    def _gate(self, form: Receiver) -> tf.Tensor:
         """Makes a form's ops run only when it is fed, and returns whether it is."""
         inputs = self.inputs[form.name] = {
             key: _empty_unless_fed(placeholder) for key, placeholder in form.placeholders.items()

@@ -10,24 +10,29 @@ from estimator_base.errors import ExportError, ModelError
 from export.graphs.meta_graph import (
     VARIABLE_COLLECTIONS,
     assets_of,
+    init_ops_of,
     make_portable,
     messages_in,
-    set_up_ops,
     variable_parts,
 )
-from export.graphs.names import Names, rename_ops
+from export.graphs.names import UniqueNames, rename_ops
 from export.graphs.nodes import live_ancestors, op_types
 from export.graphs.private import MetaGraphDef
 from export.graphs.pruning import prune
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
-from export.saved_model.export_outputs import PREDICT, OutputSet, output_sets, predictions_of
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
+from export.saved_model.export_outputs import (
+    PREDICT,
+    ExportOutput,
+    export_outputs_of,
+    predictions_of,
+)
 from export.saved_model.receivers import (
     EXAMPLE,
-    Form,
-    Junction,
-    build_forms,
+    InputMux,
+    Receiver,
+    build_receivers,
     filled_with_default,
-    models_own_options,
+    placeholders_with_default,
 )
 from export.serving.protocol import method_problem
 from input_fns import Spec
@@ -36,7 +41,7 @@ _RAW = "raw"
 
 
 @dataclasses.dataclass(frozen=True)
-class Pairing:
+class SignatureBinding:
     """One signature: an input form and an output set."""
 
     # Its inputs, from a batch of features.
@@ -53,9 +58,9 @@ class ServingGraph:
 
     def __init__(self, estimator: tf.estimator.Estimator, spec: Spec) -> None:
         self._estimator, self._spec = estimator, spec
-        self.bindings: dict[str, Pairing] = {}
+        self.bindings: dict[str, SignatureBinding] = {}
         self.notes: list[str] = []
-        self._names = Names()
+        self._names = UniqueNames()
         self._new_op_names: dict[str, str] = {}
 
     def receiver_fn(self) -> tf.estimator.export.ServingInputReceiver:
@@ -66,7 +71,7 @@ class ServingGraph:
         self, features: dict[str, tf.Tensor], mode: str, config: tf.estimator.RunConfig
     ) -> tf.estimator.EstimatorSpec:
         model = self._estimator.model_fn(features, None, mode, config)
-        sets = output_sets(model)
+        sets = export_outputs_of(model)
         reached = {
             name: _ops_behind(each.tensors.values(), self._raw) for name, each in sets.items()
         }
@@ -75,22 +80,24 @@ class ServingGraph:
         required = [name for name, feature in used.items() if not feature.optional]
         if not required:
             raise ModelError("The model's predictions depend on no feature. Compute them from one.")
-        options = {k: v for k, v in models_own_options(everything).items() if k not in self._raw}
+        options = {
+            k: v for k, v in placeholders_with_default(everything).items() if k not in self._raw
+        }
         self._options = {key: default for key, (_, default) in options.items()}
         self._fed = self._raw | {key: tensor for key, (tensor, _) in options.items()}
         with tf.name_scope("serving"):
-            forms = list(build_forms(self._spec, used, self._estimator.params, self.notes))
+            forms = list(build_receivers(self._spec, used, self._estimator.params, self.notes))
             fallbacks = {
                 k: filled_with_default(f, self._raw[required[0]])
                 for k, f in used.items()
                 if f.optional
             }
-            self._junction = Junction(self._raw, forms, fallbacks)
+            self._mux = InputMux(self._raw, forms, fallbacks)
             self._name(self._raw)
             self._name({key: self._fed[key] for key in options})
             outputs = self._named_outputs(sets, predictions_of(model))
             for form in forms:
-                self._name(self._junction.inputs[form.name], on_clash=f"_{form.name}")
+                self._name(self._mux.inputs[form.name], on_clash=f"_{form.name}")
         for name, output_set in sets.items():
             needs = [key for key, tensor in self._fed.items() if tensor.op in reached[name]]
             self._pair_with_each_form(
@@ -104,16 +111,16 @@ class ServingGraph:
 
     def finish(self, graph: MetaGraphDef, tags: Sequence[str]) -> None:
         """Gives the graph that `export_saved_model` wrote our signatures and names, and no more."""
-        self._junction.connect(graph.graph_def)
+        self._mux.connect(graph.graph_def)
         graph.meta_info_def.tags[:] = tags
         graph.signature_def.clear()
-        for name, pairing in self.bindings.items():
-            graph.signature_def[name].CopyFrom(pairing.signature.to_proto())
+        for name, binding in self.bindings.items():
+            graph.signature_def[name].CopyFrom(binding.signature.to_proto())
         saver = graph.saver_def
         variables = (v for key in VARIABLE_COLLECTIONS for v in messages_in(graph, key))
         roots = [
             *self._new_op_names,
-            *set_up_ops(graph),
+            *init_ops_of(graph),
             saver.restore_op_name,
             saver.save_tensor_name,
         ]
@@ -127,7 +134,7 @@ class ServingGraph:
         name: str,
         method: str,
         outputs: Mapping[str, tf.Tensor],
-        forms: list[Form],
+        forms: list[Receiver],
         needs: list[str],
         required: list[str],
     ) -> None:
@@ -140,38 +147,45 @@ class ServingGraph:
             if problem := method_problem(trial.signature):
                 self.notes.append(f"{name} is a Predict signature, as one for {method} {problem}.")
                 method = PREDICT
-        for form in (Form(_RAW, {}, {}, lambda batch: {}), *forms):
+        for form in (Receiver(_RAW, {}, {}, lambda batch: {}), *forms):
             signature = name if form.name == own_form else f"{form.name}:{name}"
             self.bindings[signature] = self._pair(
                 form, demanded, name, method if form is examples else PREDICT, outputs
             )
         if optional := [key for key in needs if key not in required]:
-            form = Form("optional", {}, {}, lambda batch: {})
+            form = Receiver("optional", {}, {}, lambda batch: {})
             self.bindings[f"optional:{name}"] = self._pair(
                 form, demanded + optional, name, PREDICT, outputs
             )
 
     def _pair(
-        self, form: Form, needs: list[str], name: str, method: str, outputs: Mapping[str, tf.Tensor]
-    ) -> Pairing:
+        self,
+        form: Receiver,
+        needs: list[str],
+        name: str,
+        method: str,
+        outputs: Mapping[str, tf.Tensor],
+    ) -> SignatureBinding:
         raw_keys = [key for key in needs if key not in form.features]
-        inputs = {key: Tensor.of(self._fed[key]) for key in raw_keys}
+        inputs = {key: TensorInfo.of(self._fed[key]) for key in raw_keys}
         # TensorFlow Serving's Classify and Regress want their one input under this key.
         keys = {key: key if method == PREDICT else "inputs" for key in form.placeholders}
         for key, placeholder in form.placeholders.items():
-            fed = self._junction.inputs[form.name][key]
-            inputs[keys[key]] = dataclasses.replace(Tensor.of(placeholder), name=fed.name)
+            fed = self._mux.inputs[form.name][key]
+            inputs[keys[key]] = dataclasses.replace(TensorInfo.of(placeholder), name=fed.name)
 
         def encode(batch: dict[str, Any]) -> dict[str, Any]:
             encoded, values = form.encode(dict(batch)), self._options | batch
             return {key: values[key] for key in raw_keys} | {keys[k]: encoded[k] for k in keys}
 
-        return Pairing(
-            encode, name, Signature(method, inputs, {k: Tensor.of(t) for k, t in outputs.items()})
+        return SignatureBinding(
+            encode,
+            name,
+            Signature(method, inputs, {k: TensorInfo.of(t) for k, t in outputs.items()}),
         )
 
     def _named_outputs(
-        self, sets: Mapping[str, OutputSet], predictions: Mapping[str, tf.Tensor]
+        self, sets: Mapping[str, ExportOutput], predictions: Mapping[str, tf.Tensor]
     ) -> dict[str, dict[str, tf.Tensor]]:
         """Gives each output an op of its own. Sets share one where key and tensor are the same."""
         copies: dict[tuple[str, str], tf.Tensor] = {}
@@ -194,13 +208,13 @@ class ServingGraph:
 def _ops_behind(outputs: Iterable[Any], raw: Mapping[str, tf.Tensor]) -> set[tf.Operation]:
     """Returns the ops that the outputs are computed by, if a server could run them."""
     if not all(map(tf.is_symbolic_tensor, outputs := list(outputs))):
-        raise ExportError("A sparse or ragged output cannot be served. Make it a dense tensor.")
+        raise ExportError("A sparse or ragged output cannot be served.", "Make it a dense tensor.")
     reached = live_ancestors(tensor.op for tensor in outputs)
     for op in reached - {tensor.op for tensor in raw.values()}:
         if op.type == "Placeholder":
             raise ExportError(
-                f"The predictions need the placeholder {op.name}, which no client would feed. "
-                "Make it a feature, or use tf.compat.v1.placeholder_with_default."
+                f"The predictions need the placeholder {op.name}, which no client would feed.",
+                "Make it a feature, or use tf.compat.v1.placeholder_with_default.",
             )
     types = {op.type for op in reached}
     if any(attr.type == "func" for op in reached for attr in op.op_def.attr):
@@ -210,6 +224,7 @@ def _ops_behind(outputs: Iterable[Any], raw: Mapping[str, tf.Tensor]) -> set[tf.
     if any("PyFunc" in each for each in types):
         raise ExportError(
             "The predictions call Python through tf.py_function or tf.numpy_function, which no "
-            "other process can run. Use TensorFlow ops, or call Python only in training."
+            "other process can run.",
+            "Use TensorFlow ops, or call Python only in training.",
         )
     return reached

@@ -14,22 +14,22 @@ from estimator_base.user_code import wrap_user_errors
 from export.comparison import difference
 from export.graphs.signatures import DEFAULT_SIGNATURE
 from export.predictor import Predictor
-from export.saved_model.export_outputs import output_sets
+from export.saved_model.export_outputs import export_outputs_of
 from export.saved_model.receivers import with_optional_features
-from export.saved_model.serving_graph import Pairing
+from export.saved_model.serving_graph import SignatureBinding
 from input_fns import Spec
 
 ROWS_TO_COMPARE = 256
-_MOST_BATCHES = 16
-_Arrays = dict[str, NDArray[Any]]
+_MAX_BATCHES = 16
+NamedArrays = dict[str, NDArray[Any]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Reference:
+class ReferenceBatch:
     """One batch as the input_fn gave it, and each output set as Estimator predicted it."""
 
-    features: _Arrays
-    outputs: dict[str, _Arrays]
+    features: NamedArrays
+    outputs: dict[str, NamedArrays]
 
     def __len__(self) -> int:
         return len(next(iter(self.features.values())))
@@ -41,7 +41,7 @@ def predict_references(
     input_fn: Callable[[], Any],
     hooks: Sequence[Any],
     checkpoint: str,
-) -> list[Reference]:
+) -> list[ReferenceBatch]:
     """Fetches features and outputs together, so that an input that shuffles can be used too."""
     layout: list[Any] = []
 
@@ -52,7 +52,10 @@ def predict_references(
             {k: _as_an_example_holds(t) for k, t in given.items()}, spec
         )
         model = estimator.model_fn(dict(features), None, mode, config)
-        layout[:] = [features, {name: dict(s.tensors) for name, s in output_sets(model).items()}]
+        layout[:] = [
+            features,
+            {name: dict(s.tensors) for name, s in export_outputs_of(model).items()},
+        ]
         flat = {
             str(index): tf.identity(tensor) for index, tensor in enumerate(tf.nest.flatten(layout))
         }
@@ -61,33 +64,33 @@ def predict_references(
     batches = tf.estimator.Estimator(model_fn, config=estimator.config).predict(
         input_fn, hooks=hooks, checkpoint_path=checkpoint, yield_single_examples=False
     )
-    references: list[Reference] = []
+    references: list[ReferenceBatch] = []
     with contextlib.closing(batches):
         for flat in batches:
             values = [np.asarray(flat[str(index)]) for index in range(len(flat))]
-            references.append(Reference(*tf.nest.pack_sequence_as(layout, values)))
-            if sum(map(len, references)) >= ROWS_TO_COMPARE or len(references) == _MOST_BATCHES:
+            references.append(ReferenceBatch(*tf.nest.pack_sequence_as(layout, values)))
+            if sum(map(len, references)) >= ROWS_TO_COMPARE or len(references) == _MAX_BATCHES:
                 break
     if not references:
-        raise DataError("The input gave no rows to verify the export on. Check its data.")
+        raise DataError("The input gave no rows to verify the export on.", "Check its data.")
     return references
 
 
 def verify(
     predictor: Predictor,
-    bindings: Mapping[str, Pairing],
-    references: Sequence[Reference],
+    bindings: Mapping[str, SignatureBinding],
+    references: Sequence[ReferenceBatch],
     random_outputs: Collection[str],
 ) -> None:
     """Raises ExportError unless every signature gives the references' outputs."""
     for reference in references:
         _refuse_nan(reference)
-    for name, pairing in bindings.items():
+    for name, binding in bindings.items():
         for reference in references:
             with wrap_user_errors(ExportError, f"Encoding rows for the signature {name}"):
-                inputs = pairing.encode(reference.features)
+                inputs = binding.encode(reference.features)
             served = _call(predictor, name, inputs)
-            for key, trained in reference.outputs[pairing.output_set].items():
+            for key, trained in reference.outputs[binding.output_set].items():
                 if key not in random_outputs and (gap := difference(served[key], trained)):
                     again = _call(predictor, name, inputs)[key]
                     raise ExportError(_mismatch(name, key, gap, served[key], again))
@@ -101,7 +104,7 @@ def _as_an_example_holds(feature: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.cast(feature, tf.float32), tf.float64)
 
 
-def _refuse_nan(reference: Reference) -> None:
+def _refuse_nan(reference: ReferenceBatch) -> None:
     """A missing value that is only passed through may be NaN."""
     inputs = [each for each in reference.features.values() if each.dtype.kind == "f"]
     for outputs in reference.outputs.values():
@@ -109,11 +112,12 @@ def _refuse_nan(reference: Reference) -> None:
             has_nan = values.dtype.kind == "f" and np.isnan(values).any()
             if has_nan and not any(np.array_equal(values, x, equal_nan=True) for x in inputs):
                 raise ExportError(
-                    f"Not published: the output {key} is NaN on real rows. Mend the model or data."
+                    f"Not published: the output {key} is NaN on real rows.",
+                    "Mend the model or data.",
                 )
 
 
-def _call(predictor: Predictor, signature: str, inputs: Mapping[str, Any]) -> _Arrays:
+def _call(predictor: Predictor, signature: str, inputs: Mapping[str, Any]) -> NamedArrays:
     try:
         return predictor(inputs, signature)
     except ExportError as error:
@@ -133,10 +137,13 @@ def _mismatch(signature: str, key: str, gap: str, served: NDArray[Any], again: N
 
 
 def _check_one_row(
-    predictor: Predictor, pairing: Pairing, batch: Reference, random_outputs: Collection[str]
+    predictor: Predictor,
+    binding: SignatureBinding,
+    batch: ReferenceBatch,
+    random_outputs: Collection[str],
 ) -> None:
     """Clients send batches of any size, and a row's answer must not depend on the other rows."""
-    row = pairing.encode({name: values[:1] for name, values in batch.features.items()})
+    row = binding.encode({name: values[:1] for name, values in batch.features.items()})
     fix = "Do not fix the batch size in the model, or use batch statistics outside training."
     try:
         served = predictor(row)

@@ -16,7 +16,7 @@ from tensorflow_serving.apis import (
 
 from estimator_base.errors import suggest
 from export.graphs.signatures import DEFAULT_SIGNATURE
-from export.serving.model_manager import Model, Servable
+from export.serving.model_manager import ModelManager, Servable
 from export.serving.protocol import (
     BadRequest,
     named_signature,
@@ -26,7 +26,7 @@ from export.serving.protocol import (
 )
 
 # A client drops a status that does not fit in its 8 KiB of metadata.
-_LONGEST_MESSAGE = 2000
+_MAX_MESSAGE_BYTES = 2000
 
 
 def _rpc(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
@@ -37,7 +37,7 @@ def _rpc(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
                 raise BadRequest(("Missing ModelSpec.", "Set request.model_spec.name."))
             return method(self, request)
         except BadRequest as error:
-            message = str(error).encode()[:_LONGEST_MESSAGE].decode(errors="ignore")
+            message = str(error).encode()[:_MAX_MESSAGE_BYTES].decode(errors="ignore")
             status = grpc.StatusCode[error.status]
         return context.abort(status, message)
 
@@ -48,7 +48,7 @@ class GrpcApi(
     prediction_service_pb2_grpc.PredictionServiceServicer,
     model_service_pb2_grpc.ModelServiceServicer,
 ):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ModelManager) -> None:
         self._model = model
 
     def add_to(self, server: grpc.Server) -> None:

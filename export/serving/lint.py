@@ -11,7 +11,7 @@ from export.graphs.meta_graph import SERVE, tag_sets_of
 from export.graphs.nodes import VARIABLE_OPS, ancestors, by_name, op_name, op_types
 from export.graphs.pruning import is_table
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, signatures_of
-from export.loaders.loaded_graph import Source
+from export.loaders.loaded_graph import LoadedGraph
 from export.predictor import Predictor
 from export.serving.protocol import BadRequest, fix_for_values, method_problem, shape_problems
 from export.serving.rest_requests import ROWS, check_has_rows, parse_request
@@ -30,7 +30,7 @@ class Finding:
     is_fault: bool = True
 
 
-def find_all(folder: Path, request: bytes | None) -> Iterator[Finding]:
+def lint_saved_model(folder: Path, request: bytes | None) -> Iterator[Finding]:
     if not (folder.name.isascii() and folder.name.isdigit()):
         yield Finding(
             "version_folder",
@@ -46,18 +46,18 @@ def find_all(folder: Path, request: bytes | None) -> Iterator[Finding]:
                 f"No graph has just the tag serve, only: {found}.",
                 f"Use `{_CONVERT}`, or start Serving with --saved_model_tags.",
             )
-        source = Source.of_saved_model(folder, tag_sets[0])
-        yield from in_the_graph(source)
+        source = LoadedGraph.from_saved_model(folder, tag_sets[0])
+        yield from lint_graph(source)
         with Predictor(source) as predictor:
-            yield from _in_the_warm_up(predictor, folder)
+            yield from _lint_warm_up(predictor, folder)
             if request is not None:
-                yield from _in_the_request(predictor, source, request)
+                yield from _lint_request(predictor, source, request)
     except ExportError as error:
         problem, _, fix = str(error).rpartition(". ")
         yield Finding("load", f"{problem}.", fix)
 
 
-def in_the_graph(source: Source) -> Iterator[Finding]:
+def lint_graph(source: LoadedGraph) -> Iterator[Finding]:
     graph_def, nodes = source.graph.graph_def, by_name(source.graph.graph_def)
     if python_ops := sorted(each for each in op_types(graph_def, nodes) if "PyFunc" in each):
         yield Finding(
@@ -96,14 +96,14 @@ def in_the_graph(source: Source) -> Iterator[Finding]:
     for name, signature in declared.items():
         ops = signature.ops_behind(nodes, source.assets)
         needed |= ops
-        yield from _in_the_signature(
+        yield from _lint_signature(
             source, name, signature, sorted(n for n in ops if nodes[n].op == "Placeholder")
         )
-    set_up = ancestors(nodes, source.set_up)
+    init_ops = ancestors(nodes, source.init_ops)
     restored = ancestors(nodes, [source.graph.saver_def.restore_op_name] if source.weights else [])
     if tables := sorted(
         n
-        for n in needed - set_up - restored
+        for n in needed - init_ops - restored
         if is_table(nodes[n]) and not nodes[n].op.startswith("Mutable")
     ):
         yield Finding(
@@ -111,7 +111,7 @@ def in_the_graph(source: Source) -> Iterator[Finding]:
             f"Nothing fills the table {listing(tables, 3)}.",
             "Export with main_op=tf.compat.v1.tables_initializer().",
         )
-    if variables := sorted(n for n in needed - set_up - restored if nodes[n].op in VARIABLE_OPS):
+    if variables := sorted(n for n in needed - init_ops - restored if nodes[n].op in VARIABLE_OPS):
         yield Finding(
             "variables",
             f"There are no weights for {listing(variables, 3)}.",
@@ -119,7 +119,7 @@ def in_the_graph(source: Source) -> Iterator[Finding]:
         )
     for node in (
         nodes[name]
-        for name in sorted(set_up)
+        for name in sorted(init_ops)
         if nodes[name].op.startswith("InitializeTableFromTextFile")
     ):
         file = nodes[op_name(node.input[1])]
@@ -132,8 +132,8 @@ def in_the_graph(source: Source) -> Iterator[Finding]:
             )
 
 
-def _in_the_signature(
-    source: Source, name: str, signature: Signature, unfed: list[str]
+def _lint_signature(
+    source: LoadedGraph, name: str, signature: Signature, unfed: list[str]
 ) -> Iterator[Finding]:
     if unfed:
         yield Finding(
@@ -192,7 +192,7 @@ def _in_the_signature(
         )
 
 
-def _in_the_warm_up(predictor: Predictor, folder: Path) -> Iterator[Finding]:
+def _lint_warm_up(predictor: Predictor, folder: Path) -> Iterator[Finding]:
     try:
         warm_up(predictor, folder)
     except ExportError as error:
@@ -203,7 +203,7 @@ def _in_the_warm_up(predictor: Predictor, folder: Path) -> Iterator[Finding]:
         )
 
 
-def _in_the_request(predictor: Predictor, source: Source, body: bytes) -> Iterator[Finding]:
+def _lint_request(predictor: Predictor, source: LoadedGraph, body: bytes) -> Iterator[Finding]:
     try:
         name, form, inputs = parse_request(body, source.signatures)
         if problems := list(shape_problems(inputs, source.signatures[name])):

@@ -20,9 +20,9 @@ from estimator_base.errors import ExportError, listing
 from estimator_base.progress import notify
 from estimator_base.storage.folder import Storage
 from export.graphs.meta_graph import SERVE
-from export.loaders.loaded_graph import Source
+from export.loaders.loaded_graph import LoadedGraph
 from export.predictor import Predictor, as_array
-from export.serving.lint import in_the_graph
+from export.serving.lint import lint_graph
 from export.serving.protocol import (
     BadRequest,
     fix_for_values,
@@ -33,7 +33,7 @@ from export.serving.protocol import (
 from export.serving.warm_up import warm_up
 from export.store import ExportStore, SavedModelDir
 
-Arrays = dict[str, NDArray[Any]]
+NamedArrays = dict[str, NDArray[Any]]
 
 _CANNOT_ANSWER = ("python_op", "asset", "table", "variables")
 _STATUS_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
@@ -44,10 +44,10 @@ class Servable:
 
     def __init__(self, folder: Path, number: int, tags: Sequence[str]) -> None:
         self.number = number
-        source = Source.of_saved_model(folder, tags or SERVE)
+        source = LoadedGraph.from_saved_model(folder, tags or SERVE)
         if set(found := source.graph.meta_info_def.tags) != set(tags or SERVE):
-            raise ExportError(f"Its tags are {listing(found)}. Name them with --tags.")
-        for finding in in_the_graph(source):
+            raise ExportError(f"Its tags are {listing(found)}.", "Name them with --tags.")
+        for finding in lint_graph(source):
             if finding.rule in _CANNOT_ANSWER:
                 raise ExportError(f"{finding.problem} {finding.fix}")
         self.signatures, self.signature_defs = source.signatures, source.graph.signature_def
@@ -56,7 +56,7 @@ class Servable:
         self._predictor = Predictor.taking_any_shape(source)
         weakref.finalize(self, self._predictor.close)
         # How long its last REST call took.
-        self.seconds_a_call = math.inf
+        self.seconds_per_call = math.inf
         try:
             warm_up(self._predictor, folder)
         except ExportError as error:
@@ -66,7 +66,9 @@ class Servable:
     def signature_map(self) -> Any:
         return get_model_metadata_pb2.SignatureDefMap(signature_def=self.signature_defs)
 
-    def predict(self, name: str, inputs: Mapping[str, Any], outputs: Sequence[str] = ()) -> Arrays:
+    def predict(
+        self, name: str, inputs: Mapping[str, Any], outputs: Sequence[str] = ()
+    ) -> NamedArrays:
         """Takes the inputs in the signature's order."""
         signature = self.signatures[name]
         if self._holds_to_shapes and (problems := list(shape_problems(inputs, signature))):
@@ -97,7 +99,7 @@ class Servable:
     def regress(self, name: str, examples: list[bytes]) -> NDArray[Any]:
         return self._on_examples("regress", name, examples)["outputs"].reshape(-1)
 
-    def _on_examples(self, method: str, name: str, examples: list[bytes]) -> Arrays:
+    def _on_examples(self, method: str, name: str, examples: list[bytes]) -> NamedArrays:
         signature = dataclasses.replace(named_signature(name, self.signatures), method=method)
         if not examples:
             raise BadRequest(("The request has no examples.", "Send one or more."))
@@ -118,12 +120,12 @@ class Servable:
         )
 
 
-_SECONDS_BETWEEN_LOOKS = 0.5
-_ENDED_VERSIONS_LISTED = 20
+_POLL_SECONDS = 0.5
+_MAX_ENDED_VERSIONS = 20
 _NOT_FOUND = "NOT_FOUND"
 
 
-class Model:
+class ModelManager:
     def __init__(self, name: str, folder: Path, tags: Sequence[str]) -> None:
         """`folder` holds versions, or is itself the only one."""
         self.name, self._folder, self._tags = name, folder, tags
@@ -162,7 +164,7 @@ class Model:
             )
         return reply
 
-    def catch_up(self) -> None:
+    def update(self) -> None:
         """Raises ExportError for a broken highest version, once for each state of its files."""
         versions = self._versions()
         if self._served and not versions:
@@ -184,13 +186,13 @@ class Model:
                 self._swap(None)
 
     @contextlib.contextmanager
-    def following(self) -> Iterator[None]:
+    def polling(self) -> Iterator[None]:
         done = threading.Event()
 
         def follow() -> None:
-            while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            while not done.wait(_POLL_SECONDS):
                 try:
-                    self.catch_up()
+                    self.update()
                 except ExportError as error:
                     notify(f"error: {error} {self._offer}")
                 except OSError:  # A folder that cannot be read just now has not been emptied.
@@ -227,7 +229,7 @@ class Model:
 
     def _note(self, number: int, state: str, error: str = "") -> None:
         others = [(key, value) for key, value in self._states.items() if key != number]
-        ended = [key for key, (each, _) in others if each == "END"][:-_ENDED_VERSIONS_LISTED]
+        ended = [key for key, (each, _) in others if each == "END"][:-_MAX_ENDED_VERSIONS]
         self._states = {k: v for k, v in others if k not in ended} | {number: (state, error)}
 
 

@@ -9,10 +9,10 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from estimator_base.errors import ExportError, listing, suggest
-from export.graphs.signatures import Signature, Tensor
+from export.graphs.signatures import Signature, TensorInfo
 from input_fns.features import describe_tensor
 
-LARGEST_REQUEST = 2**26
+MAX_REQUEST_BYTES = 2**26
 # A cause, and its fix.
 Problem = tuple[str, str]
 
@@ -25,7 +25,7 @@ class BadRequest(ExportError):
 
 
 def too_large(what: str = "The request") -> BadRequest:
-    limit = f"{what} is past the limit of {LARGEST_REQUEST >> 20} MiB."
+    limit = f"{what} is past the limit of {MAX_REQUEST_BYTES >> 20} MiB."
     return BadRequest((limit, "Send fewer rows."), status="RESOURCE_EXHAUSTED")
 
 
@@ -74,11 +74,11 @@ def method_problem(signature: Signature) -> str | None:
     return None
 
 
-def _has_rank(tensor: Tensor, rank: int) -> bool:
+def _has_rank(tensor: TensorInfo, rank: int) -> bool:
     return tensor.shape is None or len(tensor.shape) == rank
 
 
-def _width(tensor: Tensor) -> int | None:
+def _width(tensor: TensorInfo) -> int | None:
     return tensor.shape[-1] if tensor.shape else None
 
 
@@ -99,7 +99,7 @@ def read_inputs(sent: Mapping[str, Any], signature: Signature) -> dict[str, NDAr
     return {key: _read_tensor(sent[key], key, each) for key, each in signature.inputs.items()}
 
 
-def _read_tensor(proto: Any, key: str, tensor: Tensor) -> NDArray[Any]:
+def _read_tensor(proto: Any, key: str, tensor: TensorInfo) -> NDArray[Any]:
     if tensor.dtype == "composite":
         raise BadRequest((f"Predict cannot carry the sparse or ragged {key}.", "Export it dense."))
     wanted = tf.as_dtype(tensor.dtype)
@@ -115,7 +115,7 @@ def _read_tensor(proto: Any, key: str, tensor: Tensor) -> NDArray[Any]:
     # A short list is filled up with its last value, so a small message can ask for any size.
     count = math.prod(shape)
     filler = len(proto.string_val[-1]) if 0 < len(proto.string_val) < count else 0
-    if count * (wanted.size + filler) > LARGEST_REQUEST:
+    if count * (wanted.size + filler) > MAX_REQUEST_BYTES:
         raise too_large(f"The input {key}")
     try:
         return np.asarray(tf.make_ndarray(proto))
@@ -148,7 +148,7 @@ def read_examples(input: Any) -> list[bytes]:
 
 def with_context(context: bytes, examples: Sequence[bytes]) -> list[bytes]:
     """Two serialized Examples, one after the other, parse as one with the features of both."""
-    if len(context) * len(examples) > LARGEST_REQUEST:
+    if len(context) * len(examples) > MAX_REQUEST_BYTES:
         raise too_large("The context, copied into every example,")
     return [context + example for example in examples]
 

@@ -18,8 +18,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from export.serving.model_manager import Arrays, Model, Servable
-from export.serving.protocol import LARGEST_REQUEST, BadRequest, too_large
+from export.serving.model_manager import ModelManager, NamedArrays, Servable
+from export.serving.protocol import MAX_REQUEST_BYTES, BadRequest, too_large
 from export.serving.rest_requests import (
     COLUMNS,
     EXAMPLES,
@@ -50,7 +50,7 @@ _SMALL_BYTES, _QUICK_SECONDS = 2**14, 0.002
 class RestApi:
     """An ASGI application."""
 
-    def __init__(self, model: Model, hosts: Collection[str] | None) -> None:
+    def __init__(self, model: ModelManager, hosts: Collection[str] | None) -> None:
         """`hosts` keeps out a web page whose own name has been pointed at this machine."""
         self._model, self._hosts = model, hosts
 
@@ -85,7 +85,7 @@ class RestApi:
             spec = {"name": name, "signature_name": "", "version": str(served.number)}
             signatures = _as_json(served.signature_map)
             return orjson.dumps({"model_spec": spec, "metadata": {"signature_def": signatures}})
-        if len(body) < _SMALL_BYTES and served.seconds_a_call < _QUICK_SECONDS:
+        if len(body) < _SMALL_BYTES and served.seconds_per_call < _QUICK_SECONDS:
             return _timed_reply(url["verb"], body, served)
         return await run_in_threadpool(_timed_reply, url["verb"], body, served)
 
@@ -93,22 +93,22 @@ class RestApi:
 def _timed_reply(verb: str, body: bytes, served: Servable) -> bytes:
     start = time.perf_counter()
     reply = reply_to(verb, body, served)
-    served.seconds_a_call = time.perf_counter() - start
+    served.seconds_per_call = time.perf_counter() - start
     return reply
 
 
 async def _body(request: Request) -> bytes:
-    if int(request.headers.get("content-length", 0)) > LARGEST_REQUEST:
+    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
         raise too_large()
     parts, size = [], 0
     async for part in request.stream():
         parts.append(part)
-        if (size := size + len(part)) > LARGEST_REQUEST:
+        if (size := size + len(part)) > MAX_REQUEST_BYTES:
             raise too_large()
     if request.headers.get("content-encoding") != "gzip":
         return b"".join(parts)
     try:
-        return zlib.decompressobj(wbits=31).decompress(b"".join(parts), LARGEST_REQUEST + 1)
+        return zlib.decompressobj(wbits=31).decompress(b"".join(parts), MAX_REQUEST_BYTES + 1)
     except zlib.error:
         raise BadRequest(("The body is not gzip, as its header says.", "Mend either.")) from None
 
@@ -135,7 +135,7 @@ def reply_to(verb: str, body: bytes, served: Servable) -> bytes:
     return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def _predictions(outputs: Arrays, form: str) -> dict[str, Any]:
+def _predictions(outputs: NamedArrays, form: str) -> dict[str, Any]:
     if form == ROWS:
         check_has_rows(outputs)
     values = {key: _writable(key, array) for key, array in outputs.items()}

@@ -14,9 +14,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from estimator_base.errors import listing
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, Tensor
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
 from export.serving.protocol import (
-    LARGEST_REQUEST,
+    MAX_REQUEST_BYTES,
     BadRequest,
     Problem,
     key_problems,
@@ -32,7 +32,7 @@ ROWS, COLUMNS, EXAMPLES = FORMS = ("instances", "inputs", "examples")
 class RestRequest(NamedTuple):
     signature_name: str
     form: str
-    # Arrays in the shapes that were sent, or serialized Examples under "inputs".
+    # NamedArrays in the shapes that were sent, or serialized Examples under "inputs".
     inputs: dict[str, Any]
 
 
@@ -72,7 +72,7 @@ def check_has_rows(outputs: Mapping[str, NDArray[Any]]) -> None:
 
 
 def _json(body: bytes) -> Any:
-    if len(body) > LARGEST_REQUEST:
+    if len(body) > MAX_REQUEST_BYTES:
         raise too_large()
     try:
         # orjson is several times as fast, but has no NaN or Infinity.
@@ -136,7 +136,7 @@ def _examples(request: dict[str, Any], name: str, signature: Signature) -> list[
     return with_context(to_example(context), list(map(to_example, rows)))
 
 
-_DEEPEST = 32
+_MAX_DEPTH = 32
 NUMBERS_IN_JSON = {
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint32", "uint64"),
     *("float32", "float64"),
@@ -161,7 +161,7 @@ def is_base64(value: Any) -> bool:
     return type(value) is dict and len(value) == 1 and isinstance(value.get("b64"), str)
 
 
-def to_array(value: Any, key: str, tensor: Tensor) -> NDArray[Any]:
+def to_array(value: Any, key: str, tensor: TensorInfo) -> NDArray[Any]:
     """Returns it in the shape that was sent."""
 
     def refuse(got: str, fix: str) -> BadRequest:
@@ -172,9 +172,9 @@ def to_array(value: Any, key: str, tensor: Tensor) -> NDArray[Any]:
     while list in kinds:
         if len(kinds) > 1 or len(set(map(len, items))) > 1:
             raise refuse("rows of different lengths", "Pad them.")
-        if len(shape) == _DEEPEST:
+        if len(shape) == _MAX_DEPTH:
             raise BadRequest(
-                (f"The input {key} is nested over {_DEEPEST} deep.", f"Send {tensor}.")
+                (f"The input {key} is nested over {_MAX_DEPTH} deep.", f"Send {tensor}.")
             )
         shape.append(len(items[0]))
         items = items[0] if len(items) == 1 else list(itertools.chain.from_iterable(items))
@@ -218,7 +218,7 @@ def to_example(row: dict[str, Any]) -> bytes:
     return bytes(example.SerializeToString())
 
 
-def _numpy_type(tensor: Tensor, key: str) -> np.dtype[Any]:
+def _numpy_type(tensor: TensorInfo, key: str) -> np.dtype[Any]:
     if tensor.dtype == "string":
         return np.dtype(object)
     if tensor.dtype not in NUMBERS_IN_JSON:

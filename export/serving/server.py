@@ -15,15 +15,15 @@ from estimator_base.errors import ConfigError
 from estimator_base.progress import notify
 from estimator_base.signals import STOP_SIGNALS, handling_signals
 from export.serving.grpc_api import GrpcApi
-from export.serving.model_manager import Model
-from export.serving.protocol import LARGEST_REQUEST
+from export.serving.model_manager import ModelManager
+from export.serving.protocol import MAX_REQUEST_BYTES
 from export.serving.rest_api import RestApi
 
-SECONDS_TO_FINISH = 30
+_SHUTDOWN_SECONDS = 30
 _GRPC_THREADS = 16
 
 
-def listen(model: Model, host: str, rest_port: int, grpc_port: int) -> None:
+def listen(model: ModelManager, host: str, rest_port: int, grpc_port: int) -> None:
     with _rest_socket(host, rest_port) as listener:
         address, rest_port = listener.getsockname()[:2]
         is_private = ipaddress.ip_address(address).is_loopback
@@ -36,11 +36,11 @@ def listen(model: Model, host: str, rest_port: int, grpc_port: int) -> None:
             log_config=None,
             access_log=False,
             proxy_headers=False,
-            timeout_graceful_shutdown=SECONDS_TO_FINISH,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         rest = uvicorn.Server(config)
         with (
-            model.following(),
+            model.polling(),
             _grpc_server(model, address, grpc_port) as (rpc, port),
             _stopping(rest, rpc),
         ):
@@ -61,33 +61,33 @@ def _rest_socket(host: str, port: int) -> socket.socket:
         )
     except OSError as error:
         raise ConfigError(
-            f"Cannot listen at {host}:{port}: {error.strerror}. "
-            "Check --host, or use another --rest_api_port."
+            f"Cannot listen at {host}:{port}: {error.strerror}.",
+            "Check --host, or use another --rest_api_port.",
         ) from None
 
 
 @contextlib.contextmanager
-def _grpc_server(model: Model, address: str, port: int) -> Iterator[tuple[grpc.Server, int]]:
+def _grpc_server(model: ModelManager, address: str, port: int) -> Iterator[tuple[grpc.Server, int]]:
     # By default gRPC would share a port with a server that is already there.
-    options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", LARGEST_REQUEST)]
+    options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_REQUEST_BYTES)]
     server = grpc.server(concurrent.futures.ThreadPoolExecutor(_GRPC_THREADS), options=options)
     GrpcApi(model).add_to(server)
     try:
         port = server.add_insecure_port(f"{address}:{port}")
     except RuntimeError:
-        raise ConfigError(f"Cannot listen at {address}:{port}. Use another --port.") from None
+        raise ConfigError(f"Cannot listen at {address}:{port}.", "Use another --port.") from None
     server.start()
     try:
         yield server, port
     finally:
-        server.stop(SECONDS_TO_FINISH).wait()
+        server.stop(_SHUTDOWN_SECONDS).wait()
 
 
 @contextlib.contextmanager
 def _stopping(rest: uvicorn.Server, rpc: grpc.Server) -> Iterator[None]:
     def stop(number: int, frame: FrameType | None) -> None:
         rest.handle_exit(number, frame)
-        threading.Thread(target=rpc.stop, args=[SECONDS_TO_FINISH]).start()
+        threading.Thread(target=rpc.stop, args=[_SHUTDOWN_SECONDS]).start()
 
     with handling_signals(STOP_SIGNALS, stop):
         yield

@@ -15,7 +15,7 @@ from export.predictor import Predictor, feed_converter
 from export.serving.protocol import read_examples, read_inputs
 
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
-MOST_REQUESTS = 1000
+_MAX_REQUESTS = 1000
 
 
 def write_warm_up(
@@ -41,7 +41,7 @@ def write_warm_up(
     if records:
         (folder / WARM_UP_FILE).parent.mkdir(exist_ok=True)
         with tf.io.TFRecordWriter(str(folder / WARM_UP_FILE)) as writer:
-            for record in records[:MOST_REQUESTS]:
+            for record in records[:_MAX_REQUESTS]:
                 writer.write(record)
 
 
@@ -65,12 +65,12 @@ def read_warm_up(folder: Path) -> list[Any]:
     try:
         records = list(
             itertools.islice(
-                tf.compat.v1.io.tf_record_iterator(str(folder / WARM_UP_FILE)), MOST_REQUESTS + 1
+                tf.compat.v1.io.tf_record_iterator(str(folder / WARM_UP_FILE)), _MAX_REQUESTS + 1
             )
         )
         logs = [prediction_log_pb2.PredictionLog.FromString(record) for record in records]
     except (tf.errors.OpError, DecodeError):
         raise ExportError("It is not an uncompressed TFRecord file of PredictionLogs.") from None
-    if len(logs) > MOST_REQUESTS:
-        raise ExportError(f"It has more than {MOST_REQUESTS:,} requests.")
+    if len(logs) > _MAX_REQUESTS:
+        raise ExportError(f"It has more than {_MAX_REQUESTS:,} requests.")
     return logs

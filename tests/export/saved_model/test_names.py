@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from export import load_predictor
-from export.graphs.names import Names
+from export.graphs.names import UniqueNames
 from export.inputs.examples import serialize_examples
 from input_fns import Arrays
 from tests.support import plane, points_of, regress, run, session_run, v1
@@ -17,7 +17,7 @@ X, Y = points_of()
 
 @given(st.sets(st.text("aA_ 2:/é", max_size=4), max_size=12))
 def test_names_are_legal_and_distinct_and_a_legal_key_keeps_its_own(keys):
-    names = Names().claim(keys)
+    names = UniqueNames().claim(keys)
     assert len(set(names.values())) == len(keys)
     for key, name in names.items():
         assert re.fullmatch(r"[A-Za-z0-9.][A-Za-z0-9_./-]*", name)
