@@ -1,3 +1,5 @@
+"""The command line."""
+
 import sys
 
 from estimator_base.cli.commands import Program

@@ -1,9 +1,12 @@
 """The comparison of outputs by which exports and conversions are verified."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from export.graphs.signatures import NamedArrays
 
 # Of an output's largest value. Far above rounding, and far below any real difference.
 _TOLERANCE = 1e-4
@@ -23,3 +26,11 @@ def difference(got: NDArray[Any], expected: NDArray[Any]) -> str | None:
     if same.all():
         return None
     return f"gives {got[~same].flat[0]!s} instead of {expected[~same].flat[0]!s}"
+
+
+def differences(
+    got: NamedArrays, expected: NamedArrays, ignored: Collection[str]
+) -> dict[str, str]:
+    """Describes, by its key, each expected output that `got` does not match."""
+    found = {key: difference(got[key], expected[key]) for key in expected if key not in ignored}
+    return {key: gap for key, gap in found.items() if gap}

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from estimator_base.bridge.internals import session_callable
 from estimator_base.errors import ExportError, listing, suggest
 from estimator_base.user_code import op_error_text
-from export.graphs.nodes import ancestors, by_name, op_name
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
+from export.graphs.nodes import ancestors, op_name
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo, find_signature
 from export.loaders.loaded_graph import LoadedGraph
 from export.store import find_saved_model
 from input_fns.features import as_category, describe_tensor
@@ -32,21 +32,27 @@ class Predictor:
         self,
         source: LoadedGraph,
         signatures: Mapping[str, Signature] | None = None,
-        init_ops: Sequence[str] | None = None,
+        set_up: Sequence[str] | None = None,
     ) -> None:
-        """Use `load_predictor` to make one."""
+        """Use `load_predictor` to make one.
+
+        Args:
+            source: The graph, with its weights.
+            signatures: What to offer in place of the source's signatures.
+            set_up: The init ops to run in place of the source's.
+        """
         self.path = str(source.path)
         self.signatures = dict(signatures or source.signatures)
-        self._source, self._session = source, source.open_session(init_ops)
+        self._source, self._session = source, source.open_session(set_up)
         self._calls: dict[tuple[Any, ...], _Call] = {}
         # At exit too: a callable that outlives TensorFlow's modules prints an error.
         weakref.finalize(self, self._calls.clear)
 
     @classmethod
     def taking_any_shape(cls, source: LoadedGraph) -> Self:
-        """Feeds arrays as they are, as TensorFlow Serving does."""
+        """Returns a predictor of `source` that checks no shapes, like TensorFlow Serving."""
         shapeless = functools.partial(dataclasses.replace, shape=None)
-        return cls(source, {name: each.map(shapeless) for name, each in source.signatures.items()})
+        return cls(source, {name: sig.map(shapeless) for name, sig in source.signatures.items()})
 
     def __call__(
         self,
@@ -58,7 +64,7 @@ class Predictor:
         """Runs a batch.
 
         Args:
-            inputs: NamedArrays or lists, by signature key or by any tensor's `name:0`; or a DataFrame,
+            inputs: Arrays or lists, by signature key or by any tensor's `name:0`; or a DataFrame,
                 whose other columns are ignored.
             signature: Whose keys are meant.
             fetch: Keys or tensor names to return in place of the signature's outputs.
@@ -87,9 +93,8 @@ class Predictor:
         self.close()
 
     def signature(self, name: str = DEFAULT_SIGNATURE) -> Signature:
-        if name not in self.signatures:
-            raise ExportError(f"There is no signature {name!r}.", suggest(name, self.signatures))
-        return self.signatures[name]
+        """Returns the method, inputs and outputs of the signature called `name`."""
+        return find_signature(self.signatures, name)
 
     def _as_dict(self, inputs: Any, signature: str) -> dict[str, Any]:
         if isinstance(inputs, Mapping):
@@ -108,15 +113,12 @@ class Predictor:
         named = {key: signature.outputs.get(key) or self._source.tensor(key) for key in wanted}
         fetches = named or signature.outputs
         if any(t.dtype == "composite" for t in (*signature.inputs.values(), *fetches.values())):
-            raise ExportError(
-                f"The signature {name} has sparse or ragged tensors.", "Use tf.saved_model.load."
-            )
+            problem = f"The signature {name} has sparse or ragged tensors."
+            raise ExportError(problem, "Use tf.saved_model.load.")
         fed = [tensor.name for tensor in feeds.values()]
         if len(set(fed)) < len(fed):
             raise ExportError(f"Two of {listing(given)} are the same input.", "Give it once.")
-        needed = ancestors(
-            by_name(self._source.graph.graph_def), (t.name for t in fetches.values()), fed
-        )
+        needed = ancestors(self._source.nodes, (tensor.name for tensor in fetches.values()), fed)
         missing = [
             f"{key} ({tensor})"
             for key, tensor in signature.inputs.items()
@@ -128,13 +130,9 @@ class Predictor:
         converters = [(key, feed_converter(key, tensor)) for key, tensor in feeds.items()]
         # A session refuses to fetch what it is fed.
         echoed = [(key, fed.index(t.name)) for key, t in fetches.items() if t.name in fed]
-        computed = [key for key, tensor in fetches.items() if tensor.name not in fed]
+        computed = {key: tensor.name for key, tensor in fetches.items() if tensor.name not in fed}
         try:
-            run = (
-                session_callable(self._session, [fetches[k].name for k in computed], fed)
-                if computed
-                else None
-            )
+            run = session_callable(self._session, [*computed.values()], fed) if computed else None
         except tf.errors.OpError as error:
             raise ExportError(f"The signature {name} cannot run: {op_error_text(error)}") from error
 
@@ -148,24 +146,27 @@ class Predictor:
         return call
 
     def _input(self, key: str, name: str, signature: Signature) -> TensorInfo:
-        for each in (signature, self.signatures.get(f"optional:{name}", signature)):
-            for input_key, tensor in each.inputs.items():
+        for candidate in (signature, self.signatures.get(f"optional:{name}", signature)):
+            for input_key, tensor in candidate.inputs.items():
                 if key in (input_key, tensor.name):
                     return tensor
         if ":" in str(key):
             return self._source.tensor(key)
-        raise ExportError(
-            f"The signature {name} has no input {key!r}.", suggest(str(key), signature.inputs)
-        )
+        hint = suggest(str(key), signature.inputs)
+        raise ExportError(f"The signature {name} has no input {key!r}.", hint)
 
 
 def load_predictor(path: str | os.PathLike[str], tags: str | Sequence[str] = ()) -> Predictor:
     """Loads a version folder, or the newest version in an export folder or a run's folder.
 
     Loading runs the model's graph, so load only models that you trust.
+
+    Args:
+        path: That folder.
+        tags: Which graph, if the model has several. By default the one tagged `serve`.
     """
     tags = tags.split(",") if isinstance(tags, str) else tags
-    return Predictor(LoadedGraph.from_saved_model(find_saved_model(path).path, tags))
+    return Predictor(LoadedGraph.from_saved_model(find_saved_model(path), tags))
 
 
 def feed_converter(key: str, tensor: TensorInfo) -> Callable[[Any], NDArray[Any]]:
@@ -190,9 +191,9 @@ def feed_converter(key: str, tensor: TensorInfo) -> Callable[[Any], NDArray[Any]
                 return array[:, None]
             if not shape.is_compatible_with(array.shape):
                 is_one_row = shape.rank and shape[1:].is_compatible_with(array.shape)
-                hint = " Put one row in a list of its own." if is_one_row else ""
+                fix = "Put one row in a list of its own." if is_one_row else ""
                 got = describe_tensor(tensor.dtype, array.shape)
-                raise ExportError(f"The input {key} takes {tensor}, but got {got}.{hint}")
+                raise ExportError(f"The input {key} takes {tensor}, but got {got}.", fix)
             last_good_shape = array.shape
         return array
 
@@ -212,9 +213,9 @@ def _from_pandas(column: Any, is_text: bool) -> Any:
         values = [None if gap else value for value, gap in zip(column, column.isna(), strict=True)]
     else:
         values = column.to_numpy(object, na_value=None).tolist()
-    return (
-        [as_category(v) if isinstance(v, int | float) else v for v in values] if is_text else values
-    )
+    if not is_text:
+        return values
+    return [as_category(v) if isinstance(v, int | float) else v for v in values]
 
 
 def _texts(value: Any) -> NDArray[Any]:

@@ -15,6 +15,8 @@ _BUILT_IN_RECEIVERS = ("raw", "example", "image", "optional")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReceiverPlugin(Plugin):
+    """A registered receiver, with what encodes rows for it."""
+
     encode: EncodeFn | None = None
 
 
@@ -34,7 +36,6 @@ def register_receiver(
             verified. It is not needed when each input is a feature under that feature's name.
     """
     if name in _BUILT_IN_RECEIVERS:
-        raise ConfigError(
-            f"The input form {name!r} is built in.", "Give the receiver another name."
-        )
+        problem = f"The input form {name!r} is built in."
+        raise ConfigError(problem, "Give the receiver another name.")
     return RECEIVERS.decorator(name, encode=encode)

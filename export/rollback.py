@@ -24,9 +24,8 @@ def roll_back(store: ExportStore, to: int | None) -> Version:
         try:
             load_predictor(copy.path).close()
         except ExportError as error:
-            raise ExportError(
-                f"{earlier} does not load. {error}", "Name another with --to."
-            ) from None
+            problem = f"{earlier} does not load. {error}"
+            raise ExportError(problem, "Name another with --to.") from None
         if not (version := store.publish_over(served, copy)):
             raise TryAgainLater(f"{store} has just got a new version.", "Look, then try again.")
     return version

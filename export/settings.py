@@ -19,6 +19,8 @@ from estimator_base.cli.settings import (
 
 @dataclasses.dataclass(frozen=True)
 class ModelSettings(Settings):
+    """The SavedModel that a command works on."""
+
     path: str | os.PathLike[str] = setting(
         dataclasses.MISSING, text, "Model", "A SavedModel, or its parent for the newest.", "PATH"
     )
@@ -26,6 +28,8 @@ class ModelSettings(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RowSettings(Settings):
+    """The rows that a command reads."""
+
     data: Any = setting((), data_items, "Data", "Files, folders or globs of rows.", "PATHS")
     columns: str | Sequence[str] = setting(
         (), texts, "Data", "The names of the columns of a file that has no header.", "A,B"
@@ -34,6 +38,8 @@ class RowSettings(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PublishSettings(Settings):
+    """How a version is written and verified."""
+
     as_text: bool | None = setting(
         None, switch, "Export", "Write the graph as saved_model.pbtxt.", tags=Tag.EXPORT
     )
@@ -57,21 +63,23 @@ class PublishSettings(Settings):
     )
 
 
-def source_tags() -> Any:
+def _tags_setting() -> Any:
     return setting(
         (), texts, "Model", "Which graph, if the model has several. Default: serve.", "A,B"
     )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ShowSettings(ModelSettings):
-    _: dataclasses.KW_ONLY
-    tags: Any = source_tags()
+    """The settings of `show`."""
+
+    tags: str | Sequence[str] = _tags_setting()
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class CheckSettings(ModelSettings):
-    _: dataclasses.KW_ONLY
+    """The settings of `check`."""
+
     request: str | os.PathLike[str] | None = setting(
         None, text, "Model", "A REST request's JSON, to check against the model.", "FILE"
     )
@@ -79,7 +87,9 @@ class CheckSettings(ModelSettings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PredictSettings(RowSettings, ModelSettings):
-    tags: Any = source_tags()
+    """The settings of `predict`."""
+
+    tags: str | Sequence[str] = _tags_setting()
     signature: str = setting("serving_default", text, "Model", "The signature to call.", "NAME")
     input: str = setting("auto", text, "Data", "The reader, if the path does not tell.", "NAME")
     key: str | Sequence[str] = setting((), texts, "Data", "Columns to copy to the output.", "A,B")
@@ -105,6 +115,8 @@ def _tensors(value: Any) -> dict[str, str]:
 
 @dataclasses.dataclass(frozen=True)
 class ConvertSettings(RowSettings, PublishSettings):
+    """The settings of `convert`."""
+
     source: str | os.PathLike[str] = setting(
         dataclasses.MISSING,
         text,
@@ -113,7 +125,7 @@ class ConvertSettings(RowSettings, PublishSettings):
         "SOURCE",
     )
     _: dataclasses.KW_ONLY
-    tags: Any = source_tags()
+    tags: str | Sequence[str] = _tags_setting()
     feeds: str | Mapping[str, str] | None = setting(
         None, _tensors, "Model", "The inputs of serving_default.", "KEY=T:0,..."
     )
@@ -131,11 +143,12 @@ class ConvertSettings(RowSettings, PublishSettings):
 _port = whole_number(0, 65535)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ServeSettings(ModelSettings):
-    _: dataclasses.KW_ONLY
+    """The settings of `serve`."""
+
     model_name: str = setting("default", text, "Server", "The name that clients ask for.", "NAME")
     rest_api_port: int = setting(8501, _port, "Server", "The REST port; 0 picks a free one.", "N")
     port: int = setting(8500, _port, "Server", "The gRPC port; 0 picks a free one.", "N")
     host: str = setting("127.0.0.1", text, "Server", "The address to listen at.", "ADDRESS")
-    tags: str | Sequence[str] = source_tags()
+    tags: str | Sequence[str] = _tags_setting()

@@ -3,46 +3,41 @@
 import base64
 import json
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
 
 from estimator_base.errors import ExportError
-from estimator_base.storage.folder import Storage
-from export.graphs.nodes import VARIABLE_OPS
 from export.inputs.synthetic import synthetic_inputs
 from export.loaders.loaded_graph import LoadedGraph
-from export.store import SavedModelDir
 
 _URL = "http://localhost:8501/v1/models/model:predict"
 _MAX_VALUES_WRITTEN_OUT = 16
 
 
 def describe_weights(source: LoadedGraph) -> str:
-    count = sum(node.op in VARIABLE_OPS for node in source.graph.graph_def.node)
-    if not count:
+    if not (count := len(source.variables)):
         return "in the graph, as constants; such a frozen model rightly has no variables"
-    if not source.weights:
+    if not source.checkpoint:
         return f"MISSING: there are {count:,} variables, but no variables/variables.index"
-    size = sum(file.stat().st_size for file in source.path.glob("variables/*"))
-    return f"{count:,} variables in variables/, {size:,} bytes"
+    return f"{count:,} variables in variables/, {source.variables_bytes:,} bytes"
 
 
 def snippets(source: LoadedGraph, *, with_tags: bool) -> tuple[str | None, str | None]:
     """Returns Python and a shell line that call the first signature that can be called."""
+    for name, signature in source.signatures.items():
+        if all(tensor.dtype != "composite" for tensor in signature.inputs.values()):
+            return _snippets(source, name, with_tags)
+    return None, None
+
+
+def _snippets(source: LoadedGraph, name: str, with_tags: bool) -> tuple[str, str]:
     try:
-        name, signature = next(
-            (name, each)
-            for name, each in source.signatures.items()
-            if all(tensor.dtype != "composite" for tensor in each.inputs.values())
-        )
-    except StopIteration:
-        return None, None
-    try:
-        spec = SavedModelDir(Storage(source.path)).spec
+        spec = source.spec
     except ExportError:
         spec = None
-    inputs = synthetic_inputs(source.graph.graph_def, signature, spec)
+    inputs = synthetic_inputs(source, source.signatures[name], spec, rows=1, varied=False)
 
     tags = f", tags={list(source.graph.meta_info_def.tags)!r}" if with_tags else ""
     pairs = "".join(f"    {key!r}: {_literal(value, repr)},\n" for key, value in inputs.items())
@@ -54,15 +49,13 @@ def snippets(source: LoadedGraph, *, with_tags: bool) -> tuple[str | None, str |
 
     is_short = all(value.size <= _MAX_VALUES_WRITTEN_OUT for value in inputs.values())
 
-    def item(value: Any) -> str:
+    def item(value: object) -> str:
         if isinstance(value, bytes):
             return json.dumps({"b64": base64.b64encode(value).decode()})
         # A long body is built by Python, which spells true and false its own way.
         return repr(value) if isinstance(value, bool) and not is_short else json.dumps(value)
 
-    pairs = ", ".join(
-        f"{json.dumps(key)}: {_literal(value, item)}" for key, value in inputs.items()
-    )
+    pairs = ", ".join(f"{json.dumps(key)}: {_literal(inputs[key], item)}" for key in inputs)
     body = f'{{"signature_name": {json.dumps(name)}, "inputs": {{{pairs}}}}}'
     if is_short:
         return python, f"curl -d {shlex.quote(body)} {_URL}"
@@ -70,7 +63,7 @@ def snippets(source: LoadedGraph, *, with_tags: bool) -> tuple[str | None, str |
     return python, f"python3 -c {shlex.quote(program)} | curl -d @- {_URL}"
 
 
-def _literal(array: NDArray[Any], item: Any) -> str:
+def _literal(array: NDArray[Any], item: Callable[[object], str]) -> str:
     """Writes an array that holds one value throughout, by repetition if it is long."""
     text = item(array.reshape(-1)[:1].tolist()[0])
     for size in reversed(array.shape):

@@ -29,6 +29,8 @@ _FORMATS = (".csv", ".jsonl", ".parquet")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ShowResult(CommandResult):
+    """What `show` found, with Python and a shell line that call the model."""
+
     path: str
     tensorflow_version: str
     # Of the graph described here, and of the model's others.
@@ -57,14 +59,14 @@ class ShowResult(CommandResult):
 @takes_keywords_of(ShowSettings)
 def show(settings: ShowSettings) -> ShowResult:
     """List a SavedModel's signatures and tensors, and how to call it. It runs nothing."""
-    folder = find_saved_model(settings.path).path
+    folder = find_saved_model(settings.path)
     with tensorflow_logging(settings.verbosity):
         from export.commands.description import describe_weights, snippets
         from export.graphs.meta_graph import tag_sets_of
         from export.graphs.signatures import signatures_of
         from export.loaders.loaded_graph import LoadedGraph
 
-        tag_sets = list(map(list, tag_sets_of(folder)))
+        tag_sets = list(map(list, tag_sets_of(folder.path)))
         source = LoadedGraph.from_saved_model(folder, settings.tags or tag_sets[0])
         info = source.graph.meta_info_def
         python, curl = snippets(source, with_tags=len(tag_sets) > 1)
@@ -82,6 +84,8 @@ def show(settings: ShowSettings) -> ShowResult:
 
 @dataclasses.dataclass(frozen=True)
 class CheckResult(CommandResult):
+    """What `check` found. Any fault makes its exit code that of an `ExportError`."""
+
     path: str
     findings: list["Finding"]
 
@@ -98,8 +102,8 @@ class CheckResult(CommandResult):
 
     def __str__(self) -> str:
         lines = [
-            f"{'fault' if each.is_fault else 'warning'}: {each.problem}\n  fix: {each.fix}"
-            for each in self.findings
+            f"{'fault' if found.is_fault else 'warning'}: {found.problem}\n  fix: {found.fix}"
+            for found in self.findings
         ]
         count = "1 fault" if len(self.faults) == 1 else f"{len(self.faults) or 'no'} faults"
         return "\n".join([*lines, f"{self.path}: {count} found."])
@@ -108,7 +112,7 @@ class CheckResult(CommandResult):
 @takes_keywords_of(CheckSettings)
 def check(settings: CheckSettings) -> CheckResult:
     """Say whether TensorFlow Serving will load and run a SavedModel, and how to mend it."""
-    folder = find_saved_model(settings.path).path
+    folder = find_saved_model(settings.path)
     with tensorflow_logging(settings.verbosity):
         from export.serving.lint import lint_saved_model
         from export.serving.protocol import MAX_REQUEST_BYTES
@@ -119,63 +123,33 @@ def check(settings: CheckSettings) -> CheckResult:
                 with Path(settings.request).open("rb") as file:
                     request = file.read(MAX_REQUEST_BYTES + 1)
             except OSError as error:
-                raise ConfigError(
-                    f"Cannot read --request={settings.request}: {error.strerror}."
-                ) from None
+                problem = f"Cannot read --request={settings.request}: {error.strerror}."
+                raise ConfigError(problem) from None
         return CheckResult(str(folder), list(lint_saved_model(folder, request)))
 
 
 @dataclasses.dataclass(frozen=True)
 class PredictResult(CommandResult):
+    """The file that `predict` wrote, its number of rows, and the readers' notes."""
+
     output: str
     rows: int
     notes: list[str]
 
     def __str__(self) -> str:
-        return "\n".join(
-            [f"Wrote {self.rows:,} rows to {self.output}.", *(f"Note: {n}" for n in self.notes)]
-        )
+        notes = "".join(f"\nNote: {note}" for note in self.notes)
+        return f"Wrote {self.rows:,} rows to {self.output}.{notes}"
 
 
 @takes_keywords_of(PredictSettings)
 def predict(settings: PredictSettings) -> PredictResult:
     """Write a SavedModel's predictions for each row of a file, in their order."""
-    folder = find_saved_model(settings.path).path
-    output = _checked_output(settings, folder)
+    folder = find_saved_model(settings.path)
+    output = _checked_output(settings, folder.path)
     with tensorflow_logging(settings.verbosity):
-        from export.commands.batch_prediction import predict_once, predict_rows
-        from export.inputs.rows import RowInputs
-        from export.loaders.loaded_graph import LoadedGraph
-        from export.predictor import Predictor
-        from input_fns.readers.base import ReadOptions
-        from input_fns.readers.registry import read_all
+        from export.commands.batch_prediction import predict_to_file
 
-        source, options = (
-            LoadedGraph.from_saved_model(folder, settings.tags),
-            ReadOptions(settings.columns),
-        )
-        with Predictor(source) as predictor:
-            signature = predictor.signature(settings.signature)
-            if not signature.inputs:
-                count = predict_once(predictor, settings.signature, output)
-                return PredictResult(str(output), count, [])
-            if not settings.data:
-                raise ConfigError("Name the rows to predict for with --data=PATH.")
-            inputs = RowInputs(
-                source.graph.graph_def, signature, SavedModelDir(Storage(folder)).spec
-            )
-            keys = list(settings.key)
-            chunks = read_all(settings.data, options, settings.input, inputs.column_names + keys)
-            count = predict_rows(
-                predictor,
-                settings.signature,
-                inputs,
-                chunks,
-                output,
-                keys=keys,
-                batch_size=settings.batch_size,
-            )
-    return PredictResult(str(output), count, options.notes)
+        return PredictResult(str(output), *predict_to_file(folder, output, settings))
 
 
 def _checked_output(settings: PredictSettings, model: Path) -> Path:
@@ -183,9 +157,8 @@ def _checked_output(settings: PredictSettings, model: Path) -> Path:
     if output.suffix.lower() not in _FORMATS:
         raise ConfigError(f"Give --output a file that ends in {', '.join(_FORMATS)}.")
     if output.resolve().is_relative_to(model.resolve()):
-        raise ConfigError(
-            f"{output} is inside the model, which must not change.", "Use another --output."
-        )
+        problem = f"{output} is inside the model, which must not change."
+        raise ConfigError(problem, "Use another --output.")
     if output.exists():
         data = list_files(item for item in settings.data if isinstance(item, str))
         if any(output.samefile(file) for file in data):
@@ -197,6 +170,8 @@ def _checked_output(settings: PredictSettings, model: Path) -> Path:
 
 @dataclasses.dataclass(frozen=True)
 class ConvertResult(CommandResult):
+    """The version that `convert` published, and its `serving_default`."""
+
     saved_model: str
     signature: "Signature"
 
@@ -219,6 +194,8 @@ def convert(settings: ConvertSettings) -> ConvertResult:
 
 @dataclasses.dataclass(frozen=True)
 class ServeResult(CommandResult):
+    """The model that `serve` has stopped serving."""
+
     model_name: str
 
     def __str__(self) -> str:
@@ -229,22 +206,21 @@ class ServeResult(CommandResult):
 def serve(settings: ServeSettings) -> ServeResult:
     """Serve the newest version over TensorFlow Serving's REST and gRPC APIs, until stopped."""
     require_extra("serve", "serve", "starlette", "uvicorn")
-    folder = absolute_path(settings.path)
-    if not folder.is_dir():
+    folder = Storage(absolute_path(settings.path))
+    if not folder.is_folder():
         raise ExportError(f"There is no folder {folder}.", "Give the one that holds the versions.")
-    if not ExportStore(Storage(folder)).versions() and (folder / "export").is_dir():
+    if not ExportStore(folder).versions() and folder.is_folder("export"):
         folder /= "export"
-    if SavedModelDir(Storage(folder)).has_graph:
-        notify(
-            f"TensorFlow Serving itself would need a folder of versions, such as {folder.parent}."
-        )
-    elif not ExportStore(Storage(folder)).versions():
+    store, parent = ExportStore(folder), folder.parent
+    if SavedModelDir(folder).has_graph:
+        notify(f"TensorFlow Serving itself would need a folder of versions, such as {parent}.")
+    elif not store.versions():
         notify(f"Waiting for a version to appear in {folder}.")
     with tensorflow_logging(settings.verbosity):
         from export.serving.model_manager import ModelManager
         from export.serving.server import listen
 
-        model = ModelManager(settings.model_name, folder, settings.tags)
+        model = ModelManager(settings.model_name, store, settings.tags)
         model.update()
         listen(model, settings.host, settings.rest_api_port, settings.port)
     return ServeResult(settings.model_name)

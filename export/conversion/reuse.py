@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -11,20 +11,11 @@ import tensorflow as tf
 from estimator_base.errors import ExportError, listing, suggest
 from estimator_base.storage.folder import open_storage
 from export.conversion.subgraph import Subgraph
-from export.graphs.meta_graph import KEYS, SERVE, messages_in, names_in
-from export.graphs.nodes import (
-    VARIABLE_OPS,
-    ancestors,
-    by_name,
-    descendants,
-    interpose,
-    op_name,
-    tensor_name,
-)
-from export.graphs.private import MetaGraphDef
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
+from export.graphs.meta_graph import KEYS, local_init_ops, messages_in, names_in
+from export.graphs.nodes import ancestors, descendants, interpose, op_name, tensor_name
+from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo, find_signature
 from export.loaders.formats import load_graph
-from export.loaders.loaded_graph import LoadedGraph, variable_values
+from export.loaders.loaded_graph import LoadedGraph
 from export.store import ExportStore
 
 _CHECKPOINT_OPS = ("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice")
@@ -32,11 +23,17 @@ _CHECKPOINT_OPS = ("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "Rest
 
 @dataclasses.dataclass(frozen=True)
 class Imported:
-    """A graph within yours. Index it by an output's key, or by any tensor's name in the source."""
+    """A graph within yours. Index it by an output's key, or by any tensor's name in the source.
+
+    Attributes:
+        outputs: The tensors that were asked for, or else the signature's outputs, by key.
+        variables: Its global variables.
+        prefix: What its names start with in your graph.
+        graph: Your graph.
+    """
 
     outputs: dict[str, tf.Tensor]
     variables: list[tf.Variable]
-    # What its names start with in your graph.
     prefix: str
     graph: tf.Graph
 
@@ -74,9 +71,8 @@ def import_model(
         tags: Which graph of a SavedModel.
     """
     if tf.executing_eagerly():
-        raise ExportError(
-            "import_model builds into a graph.", "Call it in a model_fn or a tf.Graph."
-        )
+        fix = "Call it in a model_fn or a tf.Graph."
+        raise ExportError("import_model builds into a graph.", fix)
     given = {key: tf.convert_to_tensor(tensor) for key, tensor in (inputs or {}).items()}
     files = [Path(path), *Path(path).parent.glob(f"{Path(path).name}.*")]
     stamp = tuple(file.stat().st_mtime_ns for file in files if file.exists())
@@ -85,18 +81,15 @@ def import_model(
     )
     for key, tensor in given.items():
         if not tf.TensorSpec(feeds[key].shape, feeds[key].dtype).is_compatible_with(tensor):
-            raise ExportError(
-                f"The input {key} takes {feeds[key]}, but got {TensorInfo.of(tensor)}."
-            )
+            got = TensorInfo.of(tensor)
+            raise ExportError(f"The input {key} takes {feeds[key]}, but got {got}.")
     graph = tf.compat.v1.get_default_graph()
-    present = by_name(subgraph.graph.graph_def)
+    present = {node.name for node in subgraph.graph.graph_def.node}
     input_map = {feeds[k].name: t for k, t in given.items() if op_name(feeds[k].name) in present}
     prefix = subgraph.place(scope or "imported", input_map, trainable=trainable)
     # The file of its weights must last as long as the graph.
     graph.add_to_collection(("imported pieces",), subgraph)
-    variables = [
-        v for v in graph.get_collection(KEYS.GLOBAL_VARIABLES) if v.name.startswith(prefix)
-    ]
+    variables = [v for v in tf.compat.v1.global_variables() if v.name.startswith(prefix)]
     found = {key: graph.get_tensor_by_name(prefix + name) for key, name in fetches.items()}
     return Imported(found, variables, prefix, graph)
 
@@ -112,44 +105,32 @@ def _cut(
     tags: tuple[str, ...],
 ) -> tuple[Subgraph, dict[str, TensorInfo], dict[str, str]]:
     source = load_graph(path, tags)
-    if signature_name != DEFAULT_SIGNATURE and signature_name not in source.signatures:
-        hint = suggest(signature_name, source.signatures)
-        raise ExportError(f"There is no signature {signature_name!r}.", hint)
-    signature = source.signatures.get(signature_name) or Signature("", {}, {})
+    signature = Signature("", {}, {})
+    if signature_name != DEFAULT_SIGNATURE or signature_name in source.signatures:
+        signature = find_signature(source.signatures, signature_name)
     originals = {key: signature.inputs.get(key) or source.tensor(key) for key in inputs}
     fetches = {key: (signature.outputs.get(key) or source.tensor(key)).name for key in outputs}
     fetches = fetches or {key: tensor.name for key, tensor in signature.outputs.items()}
 
-    graph = MetaGraphDef()
-    graph.CopyFrom(source.graph)
-    feeds = {}
+    edited, feeds = source.editable_copy(), {}
     for index, (key, tensor) in enumerate(originals.items()):
         # The batch size of a training graph need not be kept.
         shape = tensor.shape and (None, *tensor.shape[1:])
         feeds[key] = TensorInfo(f"given_input_{index}:0", tensor.dtype, shape)
-        attrs = {"dtype": tf.as_dtype(tensor.dtype), "shape": tf.TensorShape(shape)}
-        interpose(graph.graph_def, tensor.name, op_name(feeds[key].name), "Placeholder", **attrs)
-    for node in graph.graph_def.node:
-        node.attr.pop("_output_shapes", None)
+        interpose(edited.graph.graph_def, tensor.name, f"given_input_{index}", tensor.dtype, shape)
 
     bound = {op_name(t.name) for t in (*feeds.values(), *originals.values())}
     open_inputs = _open_inputs(source, signature, bound)
-    nodes = by_name(graph.graph_def)
-    unbound = open_inputs.keys() & ancestors(nodes, fetches.values()) if fetches else open_inputs
-    if unbound:
+    needed = ancestors(edited.nodes, fetches.values()) if fetches else open_inputs.keys()
+    if unbound := open_inputs.keys() & needed:
         raise ExportError(
             f"{source.path} also needs {listing(sorted(open_inputs[name] for name in unbound))}.",
             "Give each in inputs=, or name in outputs= only tensors that do not need it.",
         )
-    own_ops = by_name(source.graph.graph_def).keys()
-    with source.open_session([]) as session:
-        values = variable_values(session, own_ops)
-    roots = list(fetches.values())
+    roots, values = list(fetches.values()), source.variable_values(source.variables)
     if not outputs:
-        roots += _all_that_can_run(source, graph, {*open_inputs, *(bound & own_ops)}, values)
-    graph.signature_def.clear()
-    subgraph = Subgraph(graph, roots, values=values, init_ops=source.init_ops, assets=source.assets)
-    return subgraph, feeds, fetches
+        roots += _all_that_can_run(edited, {*open_inputs, *(bound & source.nodes.keys())}, values)
+    return Subgraph.cut(edited, roots, values), feeds, fetches
 
 
 def _open_inputs(source: LoadedGraph, signature: Signature, bound: set[str]) -> dict[str, str]:
@@ -163,16 +144,14 @@ def _open_inputs(source: LoadedGraph, signature: Signature, bound: set[str]) -> 
     }
 
 
-def _all_that_can_run(
-    source: LoadedGraph, graph: MetaGraphDef, absent: set[str], values: Mapping[str, object]
-) -> set[str]:
+def _all_that_can_run(source: LoadedGraph, absent: set[str], values: Collection[str]) -> set[str]:
     """Leaves out the source's own saving, reading and training, and what lacks an input."""
-    nodes = by_name(graph.graph_def)
+    graph, nodes = source.graph, source.nodes
     local = (v.variable_name for v in messages_in(graph, KEYS.LOCAL_VARIABLES))
     filled = ancestors(nodes, [*source.init_ops, *local])
-    unusable = absent | {op_name(source.graph.saver_def.filename_tensor_name)}
+    unusable = absent | {op_name(graph.saver_def.filename_tensor_name)}
     for name, node in nodes.items():
-        is_unset = node.op in VARIABLE_OPS and name not in values and name not in filled
+        is_unset = name in source.variables and name not in values and name not in filled
         trains_or_reads = any(part in node.op for part in ("Apply", "Iterator", "Queue"))
         if is_unset or trains_or_reads or node.op in _CHECKPOINT_OPS:
             unusable.add(name)
@@ -191,10 +170,16 @@ def save_scope(
 
     Each tensor from outside the scope becomes an input. Returns, for each of them, its name here
     and the name to give it in `import_model`.
+
+    Args:
+        session: Holds the graph and its weights.
+        scope: The name scope to save, such as "net/tower".
+        path: A new folder for the SavedModel.
     """
     folder, prefix = open_storage(path, "path"), f"{scope.strip('/')}/"
+    taken = ExportError(f"{folder} already exists.", "Give a new path.")
     if folder.exists():
-        raise ExportError(f"{folder} already exists.", "Give a new path.")
+        raise taken
     graph = tf.compat.v1.train.export_meta_graph(graph=session.graph)
     inside = [op for op in session.graph.get_operations() if op.name.startswith(prefix)]
     if not inside:
@@ -204,31 +189,25 @@ def save_scope(
     outside = {t.name: t for op in inside for t in op.inputs if t.op.name not in renames}
     inputs = {}
     for index, (name, tensor) in enumerate(outside.items()):
-        attrs = {"dtype": tensor.dtype.base_dtype, "shape": tensor.shape}
-        interpose(graph.graph_def, name, f"{prefix}outer_input_{index}", "Placeholder", **attrs)
-        wanted = (
-            tensor.op.name if not tensor.value_index else f"{tensor.op.name}_{tensor.value_index}"
-        )
+        placeholder = f"{prefix}outer_input_{index}"
+        interpose(graph.graph_def, name, placeholder, tensor.dtype.base_dtype, tensor.shape)
+        wanted = name.removesuffix(":0").replace(":", "_")
         wanted = wanted if wanted not in renames.values() else f"{wanted}_input"
-        renames[f"{prefix}outer_input_{index}"], inputs[name] = wanted, f"{wanted}:0"
+        renames[placeholder], inputs[name] = wanted, f"{wanted}:0"
     for node in graph.graph_def.node:
-        node.input[:] = [each for each in node.input if op_name(each) in renames]
+        node.input[:] = [read for read in node.input if op_name(read) in renames]
 
     assets = {
         tensor.name: Path(os.fsdecode(tf.get_static_value(tensor)))
         for tensor in session.graph.get_collection(KEYS.ASSET_FILEPATHS, prefix)
     }
-    local = [variable.initializer_name for variable in messages_in(graph, KEYS.LOCAL_VARIABLES)]
-    init_ops = [
-        n for n in names_in(graph, KEYS.TABLE_INITIALIZERS) + local if op_name(n) in renames
-    ]
+    init_ops = [name for name in local_init_ops(graph) if op_name(name) in renames]
+    source = LoadedGraph(folder.path, graph, assets=assets, init_ops=init_ops)
     variables = session.graph.get_collection(KEYS.GLOBAL_VARIABLES, prefix)
     values = session.run({variable.op.name: variable for variable in variables})
-    subgraph = Subgraph(
-        graph, renames, values=values, init_ops=init_ops, assets=assets, renames=renames
-    )
+    subgraph = Subgraph.cut(source, renames, values)
     with ExportStore(folder.parent).staging() as staging:
-        subgraph.save(staging.path / "model", SERVE)
+        subgraph.save(staging.path / "model", renames)
         if not folder.parent.commit_folder(staging / "model", folder.name):
-            raise ExportError(f"{folder} already exists.", "Give a new path.")
+            raise taken
     return inputs

@@ -1,31 +1,24 @@
 """Part of a saved graph, with its weights, ready to be placed in another graph or saved."""
 
-import os
+import copy
+import dataclasses
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from estimator_base.errors import ExportError, listing
-from export.graphs.meta_graph import (
-    KEYS,
-    MESSAGE_TYPES,
-    VARIABLE_COLLECTIONS,
-    make_portable,
-    messages_in,
-    read_saved_model,
-    set_messages,
-    variable_parts,
-    write_saved_model,
-)
+from export.graphs import meta_graph
+from export.graphs.meta_graph import KEYS, MESSAGE_TYPES, messages_in, set_messages
 from export.graphs.names import rename_ops
-from export.graphs.nodes import VARIABLE_OPS, add_node, add_text, ancestors, by_name, op_name
+from export.graphs.nodes import VARIABLE_OPS, Nodes, add_node, add_text, ancestors, by_name, op_name
 from export.graphs.private import MetaGraphDef, VariableDef
 from export.graphs.pruning import needed_init_ops, prune
+from export.graphs.signatures import NamedArrays
 from export.loaders.checkpoints import write_checkpoint
+from export.loaders.loaded_graph import LoadedGraph
 
 # These belong to the program that saved the graph, and would take over the one that imports it.
 _PROGRAM_COLLECTIONS = (
@@ -37,44 +30,44 @@ _PROGRAM_COLLECTIONS = (
 )
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class Subgraph:
-    def __init__(
-        self,
-        graph: MetaGraphDef,
-        roots: Iterable[str],
-        *,
-        values: Mapping[str, NDArray[Any]],
-        init_ops: Sequence[str],
-        assets: Mapping[str, Path],
-        renames: Mapping[str, str] | None = None,
-    ) -> None:
-        """Keeps what the roots need, and then applies `renames`. `graph` is used up."""
-        self.graph, self._scratch = graph, tempfile.TemporaryDirectory()
-        nodes, roots = by_name(graph.graph_def), list(roots)
-        init_ops = needed_init_ops(graph.graph_def, init_ops, ancestors(nodes, roots))
+    """A graph whose variables' initializers load their saved values."""
+
+    graph: MetaGraphDef
+    # The folder of those values, which lasts as long as this object.
+    scratch: tempfile.TemporaryDirectory[str]
+
+    @classmethod
+    def cut(cls, source: LoadedGraph, roots: Collection[str], values: NamedArrays) -> Self:
+        """Keeps what the roots need. The source's graph is used up."""
+        graph, nodes = source.graph, by_name(source.graph.graph_def)
+        init_ops = needed_init_ops(nodes, source.init_ops, ancestors(nodes, roots))
         needed = ancestors(nodes, [*roots, *init_ops])
         saved = _saved_variables(nodes, needed, init_ops)
         _refuse_lost_state(nodes, needed, [name for name in saved if name not in values])
 
         _drop_program_collections(graph)
         graph.collection_def[KEYS.TABLE_INITIALIZERS].node_list.value[:] = init_ops
-        self._place_assets(nodes, {t: path for t, path in assets.items() if op_name(t) in needed})
+        for tensor, path in source.assets.items():
+            if op_name(tensor) in needed:
+                nodes[op_name(tensor)].CopyFrom(_asset_node(op_name(tensor), path))
+                graph.collection_def[KEYS.ASSET_FILEPATHS].node_list.value.append(tensor)
+        scratch = tempfile.TemporaryDirectory()
         if saved:
-            set_initial_values(graph, {name: values[name] for name in saved}, self._scratch.name)
-        variables = (v for key in VARIABLE_COLLECTIONS for v in messages_in(graph, key))
-        parts = [
-            p for v in variables if op_name(v.variable_name) in needed for p in variable_parts(v)
-        ]
+            _set_initial_values(graph, {name: values[name] for name in saved}, scratch.name)
+        variables = (
+            v for v in meta_graph.variables_of(graph) if op_name(v.variable_name) in needed
+        )
+        parts = [part for variable in variables for part in meta_graph.variable_parts(variable)]
         for field in ("saver_def", "asset_file_def", "meta_info_def"):
             graph.ClearField(field)
         prune(graph, [*roots, *init_ops, *parts])
-        kept = by_name(graph.graph_def)
-        rename_ops(graph, {old: new for old, new in (renames or {}).items() if old in kept})
+        return cls(graph, scratch)
 
     def place(self, scope: str, input_map: Mapping[str, tf.Tensor], *, trainable: bool) -> str:
-        """Adds the subgraph to the current graph, and returns the prefix that its names get there."""
-        graph = MetaGraphDef()
-        graph.CopyFrom(self.graph)
+        """Adds it to the current graph, and returns the prefix that its names get there."""
+        graph = copy.deepcopy(self.graph)
         target = tf.compat.v1.get_default_graph()
         prefix = f"{target.unique_name(scope, mark_as_used=False)}/" if scope else ""
         for node in graph.graph_def.node:
@@ -88,39 +81,32 @@ class Subgraph:
         tf.compat.v1.train.import_meta_graph(graph, True, scope or None, input_map=dict(input_map))
         return prefix
 
-    def save(self, folder: Path, tags: Sequence[str]) -> None:
-        """Writes a SavedModel, with the signatures that the subgraph's graph has."""
+    def save(self, folder: Path, renames: Mapping[str, str]) -> None:
+        """Renames its ops, and writes a SavedModel with the signatures that its graph has."""
+        kept = by_name(self.graph.graph_def)
+        rename_ops(self.graph, {old: new for old, new in renames.items() if old in kept})
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
             self.place("", {}, trainable=True)
             session.run(tf.compat.v1.global_variables_initializer())
             builder = tf.compat.v1.saved_model.Builder(str(folder))
             builder.add_meta_graph_and_variables(
                 session,
-                list(tags),
+                list(meta_graph.SERVE),
                 assets_collection=tf.compat.v1.get_collection(KEYS.ASSET_FILEPATHS),
                 main_op=tf.compat.v1.tables_initializer(),
                 clear_devices=True,
                 strip_default_attrs=True,
             )
             builder.save()
-        saved_model = read_saved_model(folder)
+        saved_model = meta_graph.read_saved_model(folder)
         for name, signature in self.graph.signature_def.items():
             saved_model.meta_graphs[0].signature_def[name].CopyFrom(signature)
-        make_portable(saved_model.meta_graphs[0])
-        write_saved_model(folder, saved_model)
-
-    def _place_assets(self, nodes: dict[str, Any], assets: Mapping[str, Path]) -> None:
-        for tensor, path in assets.items():
-            if not path.exists():
-                raise ExportError(
-                    f"The model needs the asset {path}, which is missing.", "Put it there."
-                )
-            nodes[op_name(tensor)].CopyFrom(_text_node(op_name(tensor), str(path)))
-            self.graph.collection_def[KEYS.ASSET_FILEPATHS].node_list.value.append(tensor)
+        meta_graph.make_portable(saved_model.meta_graphs[0])
+        meta_graph.write_saved_model(folder, saved_model)
 
 
-def _saved_variables(nodes: dict[str, Any], needed: set[str], init_ops: Sequence[str]) -> list[str]:
-    """Returns the needed variables, other than those that the set-up fills."""
+def _saved_variables(nodes: Nodes, needed: set[str], init_ops: Sequence[str]) -> list[str]:
+    """Returns the needed variables, other than those that the init ops fill."""
     assignments = (nodes[name] for name in ancestors(nodes, init_ops) if "Assign" in nodes[name].op)
     unfilled = needed - {op_name(node.input[0]) for node in assignments}
     return [name for name in nodes if name in unfilled and nodes[name].op in VARIABLE_OPS]
@@ -138,20 +124,22 @@ def _drop_program_collections(graph: MetaGraphDef) -> None:
 def _make_untrainable(graph: MetaGraphDef) -> None:
     for key in (KEYS.TRAINABLE_VARIABLES, KEYS.UPDATE_OPS, KEYS.REGULARIZATION_LOSSES):
         graph.collection_def.pop(key, None)
-    for key in VARIABLE_COLLECTIONS:
+    for key in meta_graph.VARIABLE_COLLECTIONS:
         variables = messages_in(graph, key)
         for variable in variables:
             variable.trainable = False
         set_messages(graph, key, variables)
 
 
-def _text_node(name: str, text: str) -> Any:
+def _asset_node(name: str, path: Path) -> tf.compat.v1.NodeDef:
+    if not path.exists():
+        raise ExportError(f"The model needs the asset {path}, which is missing.", "Put it there.")
     graph_def = tf.compat.v1.GraphDef()
-    add_text(graph_def, name, text)
+    add_text(graph_def, name, str(path))
     return graph_def.node[0]
 
 
-def _refuse_lost_state(nodes: dict[str, Any], needed: set[str], unset: list[str]) -> None:
+def _refuse_lost_state(nodes: Nodes, needed: set[str], unset: list[str]) -> None:
     if unset:
         raise ExportError(
             f"There are no saved values for the variables {listing(unset, 3)}.",
@@ -164,13 +152,11 @@ def _refuse_lost_state(nodes: dict[str, Any], needed: set[str], unset: list[str]
         )
 
 
-def set_initial_values(
-    graph: MetaGraphDef, values: Mapping[str, NDArray[Any]], folder: str
-) -> None:
+def _set_initial_values(graph: MetaGraphDef, values: NamedArrays, folder: str) -> None:
     """The values go to a checkpoint in `folder`, which must last until they are loaded."""
     graph_def, nodes = graph.graph_def, by_name(graph.graph_def)
     unique = f"saved_{len(nodes)}"
-    checkpoint = write_checkpoint(os.path.join(folder, "weights"), values)
+    checkpoint = write_checkpoint(f"{folder}/weights", values)
     file = add_text(graph_def, f"{unique}/file", checkpoint)
     whole = add_text(graph_def, f"{unique}/whole", [""])
     listed = {v.variable_name for v in messages_in(graph, KEYS.GLOBAL_VARIABLES)}
@@ -178,34 +164,27 @@ def set_initial_values(
     definitions = {}
     for name in values:
         tensor, dtype = f"{name}:0", tf.as_dtype(nodes[name].attr["dtype"].type)
-        key = add_text(graph_def, f"{name}/{unique}/key", [name])
-        value = add_node(
-            graph_def, f"{name}/{unique}", "RestoreV2", [file, key, whole], dtypes=[dtype]
-        )
-        definitions[tensor] = _add_initializer(graph_def, nodes[name], value.name, dtype)
+        value, assign = f"{name}/{unique}", f"{name}/{unique}/assign"
+        key = add_text(graph_def, f"{value}/key", [name])
+        add_node(graph_def, value, "RestoreV2", [file, key, whole], dtypes=[dtype])
+        if is_resource := nodes[name].op == "VarHandleOp":
+            add_node(graph_def, assign, "AssignVariableOp", [name, value], dtype=dtype)
+            add_node(graph_def, f"{value}/read", "ReadVariableOp", [name], dtype=dtype)
+        else:
+            add_node(graph_def, assign, "Assign", [name, value], T=dtype, validate_shape=False)
+            add_node(graph_def, f"{value}/read", "Identity", [name], T=dtype)
         # A TensorFlow 2 graph does not list its variables.
         is_trained = tensor in trained if tensor in listed else "moving_" not in name
-        definitions[tensor].trainable = dtype.is_floating and is_trained
-    for key in VARIABLE_COLLECTIONS:
-        set_messages(
-            graph, key, [definitions.get(v.variable_name, v) for v in messages_in(graph, key)]
+        definitions[tensor] = VariableDef(
+            variable_name=tensor,
+            initial_value_name=f"{value}:0",
+            initializer_name=assign,
+            snapshot_name=f"{value}/read:0",
+            is_resource=is_resource,
+            trainable=dtype.is_floating and is_trained,
         )
+    for key in meta_graph.VARIABLE_COLLECTIONS:
+        variables = [definitions.get(v.variable_name, v) for v in messages_in(graph, key)]
+        set_messages(graph, key, variables)
     set_messages(graph, KEYS.GLOBAL_VARIABLES, list(definitions.values()))
     set_messages(graph, KEYS.TRAINABLE_VARIABLES, [v for v in definitions.values() if v.trainable])
-
-
-def _add_initializer(graph_def: Any, variable: Any, value: str, dtype: tf.DType) -> VariableDef:
-    name, assign, read = variable.name, f"{value}/assign", f"{value}/read"
-    if is_resource := variable.op == "VarHandleOp":
-        add_node(graph_def, assign, "AssignVariableOp", [name, value], dtype=dtype)
-        add_node(graph_def, read, "ReadVariableOp", [name], dtype=dtype)
-    else:
-        add_node(graph_def, assign, "Assign", [name, value], T=dtype, validate_shape=False)
-        add_node(graph_def, read, "Identity", [name], T=dtype)
-    return VariableDef(
-        variable_name=f"{name}:0",
-        initial_value_name=f"{value}:0",
-        initializer_name=assign,
-        snapshot_name=f"{read}:0",
-        is_resource=is_resource,
-    )

@@ -1,57 +1,57 @@
 """A MetaGraphDef: the file that holds it, and its collections, assets and init ops."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
-from google.protobuf import message, text_format
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError, Message
 
 from estimator_base.errors import ExportError, listing
-from export.graphs.nodes import all_nodes, by_name, op_name
-from export.graphs.private import (
-    AssetFileDef,
-    CondContextDef,
-    MetaGraphDef,
-    SavedModel,
-    VariableDef,
-    WhileContextDef,
-)
+from export.graphs import private
+from export.graphs.nodes import by_name, clear_devices, op_name
+from export.graphs.private import AssetFileDef, MetaGraphDef, SavedModel, VariableDef
 from export.store import BINARY_FILE, TEXT_FILE
 
 SERVE = ("serve",)
+KEYS = tf.compat.v1.GraphKeys
+VARIABLE_COLLECTIONS = (
+    KEYS.GLOBAL_VARIABLES,
+    KEYS.LOCAL_VARIABLES,
+    KEYS.TRAINABLE_VARIABLES,
+    KEYS.MODEL_VARIABLES,
+    KEYS.MOVING_AVERAGE_VARIABLES,
+    KEYS.METRIC_VARIABLES,
+    KEYS.GLOBAL_STEP,
+)
+CONTEXT_COLLECTIONS = (KEYS.COND_CONTEXT, KEYS.WHILE_CONTEXT)
+# The collections whose items TensorFlow stores as serialized messages full of tensor names.
+MESSAGE_TYPES = dict.fromkeys(VARIABLE_COLLECTIONS, VariableDef) | {
+    KEYS.COND_CONTEXT: private.CondContextDef,
+    KEYS.WHILE_CONTEXT: private.WhileContextDef,
+    KEYS.SAVERS: tf.compat.v1.train.SaverDef,
+}
+_UNREADABLE = (OSError, ValueError, RecursionError, DecodeError, text_format.ParseError)
 
 
-def read_message(path: Path, message_type: Any, what: str, is_text: bool = False) -> Any:
+def read_message(path: Path, kind: type[Message], what: str, is_text: bool = False) -> Message:
+    """Parses a file as a `kind` of message that holds a graph, which an error calls `what`."""
     try:
         content = path.read_bytes()
-        parsed = (
-            text_format.Parse(content, message_type())
-            if is_text
-            else message_type.FromString(content)
-        )
+        parsed = text_format.Parse(content, kind()) if is_text else kind.FromString(content)
         graphs = getattr(parsed, "meta_graphs", [parsed])
         if not (graphs and all(getattr(graph, "graph_def", graph).node for graph in graphs)):
             raise ValueError("it holds no graph")
-    except (
-        OSError,
-        ValueError,
-        RecursionError,
-        message.DecodeError,
-        text_format.ParseError,
-    ) as error:
-        raise ExportError(
-            f"{path} is cut short or is no {what} ({error!s:.120}).", "Copy or export it again."
-        ) from None
+    except _UNREADABLE as error:
+        problem = f"{path} is cut short or is no {what} ({error!s:.120})."
+        raise ExportError(problem, "Copy or export it again.") from None
     return parsed
 
 
 def read_saved_model(folder: Path) -> SavedModel:
-    is_text = not (folder / BINARY_FILE).exists()
-    return read_message(
-        folder / (TEXT_FILE if is_text else BINARY_FILE), SavedModel, "SavedModel", is_text
-    )
+    name = BINARY_FILE if (folder / BINARY_FILE).exists() else TEXT_FILE
+    return read_message(folder / name, SavedModel, "SavedModel", is_text=name == TEXT_FILE)
 
 
 def write_saved_model(folder: Path, saved_model: SavedModel, *, as_text: bool = False) -> None:
@@ -65,14 +65,12 @@ def write_saved_model(folder: Path, saved_model: SavedModel, *, as_text: bool = 
 
 def tagged_graph(saved_model: SavedModel, tags: Collection[str] = ()) -> MetaGraphDef:
     """Without tags, returns the graph tagged `serve`, or else the only one."""
-    graphs = saved_model.meta_graphs
+    graphs, wanted = saved_model.meta_graphs, tags or SERVE
     for graph in graphs:
-        if set(graph.meta_info_def.tags) == set(tags or SERVE) or (len(graphs) == 1 and not tags):
+        if set(graph.meta_info_def.tags) == set(wanted) or (len(graphs) == 1 and not tags):
             return graph
     found = listing(repr(",".join(graph.meta_info_def.tags)) for graph in graphs)
-    raise ExportError(
-        f"No graph has the tags {','.join(tags or SERVE)}.", f"Give --tags one of {found}."
-    )
+    raise ExportError(f"No graph has the tags {','.join(wanted)}.", f"Give --tags one of {found}.")
 
 
 def tag_sets_of(folder: Path) -> list[tuple[str, ...]]:
@@ -96,30 +94,12 @@ def init_ops_of(graph: MetaGraphDef) -> list[str]:
     return names_in(graph, "saved_model_main_op") or names_in(graph, "legacy_init_op")
 
 
-KEYS = tf.compat.v1.GraphKeys
-VARIABLE_COLLECTIONS = (
-    KEYS.GLOBAL_VARIABLES,
-    KEYS.LOCAL_VARIABLES,
-    KEYS.TRAINABLE_VARIABLES,
-    KEYS.MODEL_VARIABLES,
-    KEYS.MOVING_AVERAGE_VARIABLES,
-    KEYS.METRIC_VARIABLES,
-    KEYS.GLOBAL_STEP,
-)
-# The collections whose items TensorFlow stores as serialized messages full of tensor names.
-MESSAGE_TYPES = dict.fromkeys(VARIABLE_COLLECTIONS, VariableDef) | {
-    KEYS.COND_CONTEXT: CondContextDef,
-    KEYS.WHILE_CONTEXT: WhileContextDef,
-    KEYS.SAVERS: tf.compat.v1.train.SaverDef,
-}
-
-
-def messages_in(graph: MetaGraphDef, key: str) -> list[Any]:
+def messages_in(graph: MetaGraphDef, key: str) -> list[Message]:
     items = graph.collection_def[key].bytes_list.value if key in graph.collection_def else ()
     return [MESSAGE_TYPES[key].FromString(item) for item in items]
 
 
-def set_messages(graph: MetaGraphDef, key: str, messages: list[Any]) -> None:
+def set_messages(graph: MetaGraphDef, key: str, messages: list[Message]) -> None:
     graph.collection_def.pop(key, None)
     if messages:
         graph.collection_def[key].bytes_list.value[:] = [m.SerializeToString() for m in messages]
@@ -129,20 +109,25 @@ def names_in(graph: MetaGraphDef, key: str) -> list[str]:
     return list(graph.collection_def[key].node_list.value) if key in graph.collection_def else []
 
 
-def variable_parts(variable: VariableDef) -> Iterator[str]:
-    """Yields the tensors and ops that TensorFlow needs in order to load a variable's object."""
+def variable_parts(variable: VariableDef) -> list[str]:
+    """Returns the tensors and ops that TensorFlow needs in order to load a variable's object."""
     parts = variable.variable_name, variable.initializer_name, variable.snapshot_name
-    yield from filter(None, (*parts, variable.initial_value_name))
+    return list(filter(None, (*parts, variable.initial_value_name)))
 
 
-def clear_devices(graph: MetaGraphDef) -> None:
-    for node in all_nodes(graph.graph_def):
-        node.device = ""
+def variables_of(graph: MetaGraphDef) -> list[VariableDef]:
+    return [variable for key in VARIABLE_COLLECTIONS for variable in messages_in(graph, key)]
+
+
+def local_init_ops(graph: MetaGraphDef) -> list[str]:
+    """Returns the init ops of a training graph: those of its tables and local variables."""
+    local = [variable.initializer_name for variable in messages_in(graph, KEYS.LOCAL_VARIABLES)]
+    return names_in(graph, KEYS.TABLE_INITIALIZERS) + local
 
 
 def make_portable(graph: MetaGraphDef) -> None:
-    """Clears devices and paths. A loader feeds each asset's own, and needs no first weights."""
-    clear_devices(graph)
+    """Clears devices and paths. A loader feeds each asset's own, and needs no initial values."""
+    clear_devices(graph.graph_def)
     nodes = by_name(graph.graph_def)
     new_texts = {op_name(a.tensor_info.name): a.filename.encode() for a in assets_of(graph)}
     for node in nodes.values():
@@ -157,3 +142,11 @@ def make_portable(graph: MetaGraphDef) -> None:
         if "shared_name" in node.attr:  # A table is named after its file.
             for path, text in replacements.items():
                 node.attr["shared_name"].s = node.attr["shared_name"].s.replace(path, text)
+
+
+def loader_ops(graph: MetaGraphDef) -> list[str]:
+    """Returns what a loader of a SavedModel looks for, besides the signatures' tensors."""
+    saver = [graph.saver_def.restore_op_name, graph.saver_def.save_tensor_name]
+    variables = [part for variable in variables_of(graph) for part in variable_parts(variable)]
+    assets = [asset.tensor_info.name for asset in assets_of(graph)]
+    return init_ops_of(graph) + saver + variables + assets

@@ -3,10 +3,14 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+
+from google.protobuf.message import Message
 
 from export.graphs.meta_graph import MESSAGE_TYPES
 from export.graphs.private import AssetFileDef, MetaGraphDef
+
+# Text fields of a graph's messages that hold something other than the name of an op or tensor.
+_NOT_OP_NAMES = ("context_name", "full_name", "filename", "method_name")
 
 
 def legal_name(key: str) -> str:
@@ -23,14 +27,12 @@ class UniqueNames:
         self._taken = set(taken)
 
     def claim(self, keys: Iterable[str], on_clash: str = "") -> dict[str, str]:
-        """UniqueNames each key. One that is taken gets `on_clash` after it, then `_2`, `_3`, ...
+        """Names each key. One that is taken gets `on_clash` after it, then `_2`, `_3`, ...
 
         Keys that can have their own name go first, so that no changed key takes it from them.
         """
         names = {}
-        for key in sorted(
-            keys, key=lambda key: (legal_name(key) != key or key in self._taken, key)
-        ):
+        for key in sorted(keys, key=lambda k: (legal_name(k) != k or k in self._taken, k)):
             base = legal_name(key)
             if base in self._taken:
                 base += on_clash
@@ -38,10 +40,6 @@ class UniqueNames:
             names[key] = next(name for name in choices if name not in self._taken)
             self._taken.add(names[key])
         return names
-
-
-# Text fields of those messages that hold something other than the name of an op or tensor.
-_NOT_OP_NAMES = ("context_name", "full_name", "filename", "method_name")
 
 
 def rename_ops(graph: MetaGraphDef, new_names: Mapping[str, str]) -> None:
@@ -67,8 +65,8 @@ def rename_ops(graph: MetaGraphDef, new_names: Mapping[str, str]) -> None:
         _rename_in_collection(key, collection, rename)
 
 
-def _rename_in_collection(key: str, collection: Any, rename: Callable[[str], str]) -> None:
-    def rewrite(content: bytes, message_type: Any) -> bytes:
+def _rename_in_collection(key: str, collection: Message, rename: Callable[[str], str]) -> None:
+    def rewrite(content: bytes, message_type: type[Message]) -> bytes:
         message = message_type.FromString(content)
         _rename_fields(message, rename)
         return message.SerializeToString()
@@ -85,7 +83,7 @@ def _rename_in_collection(key: str, collection: Any, rename: Callable[[str], str
                 item.value = rewrite(item.value, AssetFileDef)
 
 
-def _rename_fields(message: Any, rename: Callable[[str], str]) -> None:
+def _rename_fields(message: Message, rename: Callable[[str], str]) -> None:
     for field, value in message.ListFields():
         if field.name == "external_values":  # From tensor name to tensor name.
             pairs = {rename(key): rename(name) for key, name in value.items()}

@@ -1,9 +1,15 @@
-"""Looking at and making the nodes of a GraphDef."""
+"""The nodes of a GraphDef: walking from one to the next, and adding new ones."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
+
+GraphDef: TypeAlias = tf.compat.v1.GraphDef
+NodeDef: TypeAlias = tf.compat.v1.NodeDef
+Nodes: TypeAlias = dict[str, NodeDef]
+Sizes: TypeAlias = Sequence[int | None] | None
+_Item = TypeVar("_Item")
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 
@@ -17,57 +23,50 @@ def tensor_name(reference: str) -> str:
     return reference if ":" in reference or reference.startswith("^") else f"{reference}:0"
 
 
-def by_name(graph_def: Any) -> dict[str, Any]:
+def by_name(graph_def: GraphDef) -> Nodes:
     return {node.name: node for node in graph_def.node}
 
 
-def all_nodes(graph_def: Any) -> list[Any]:
+def all_nodes(graph_def: GraphDef) -> list[NodeDef]:
     """Also those within functions."""
-    return [
-        *graph_def.node,
-        *(node for each in graph_def.library.function for node in each.node_def),
-    ]
+    inner = (node for function in graph_def.library.function for node in function.node_def)
+    return [*graph_def.node, *inner]
 
 
-def ancestors(nodes: dict[str, Any], roots: Iterable[str], fed: Collection[str] = ()) -> set[str]:
-    """Returns the names of the ops that must run for the roots when the `fed` tensors are given."""
-    reached: set[str] = set()
-    pending = list(roots)
+def reachable(roots: Iterable[_Item], neighbours: Callable[[_Item], Iterable[_Item]]) -> set[_Item]:
+    """Returns the roots, their neighbours, and so on."""
+    reached, pending = set[_Item](), list(roots)
     while pending:
-        reference = pending.pop()
-        name = op_name(reference)
-        if name not in reached and name in nodes and tensor_name(reference) not in fed:
-            reached.add(name)
-            pending += nodes[name].input
+        if (item := pending.pop()) not in reached:
+            reached.add(item)
+            pending += neighbours(item)
     return reached
+
+
+def ancestors(nodes: Nodes, roots: Iterable[str], fed: Collection[str] = ()) -> set[str]:
+    """Returns the names of the ops that must run for the roots when the `fed` tensors are given."""
+
+    def producers(references: Iterable[str]) -> list[str]:
+        names = (op_name(name) for name in references if tensor_name(name) not in fed)
+        return [name for name in names if name in nodes]
+
+    return reachable(producers(roots), lambda name: producers(nodes[name].input))
 
 
 def live_ancestors(ops: Iterable[tf.Operation]) -> set[tf.Operation]:
     """The same for a graph that is being built, whose GraphDef would be a copy of it all."""
-    reached = set(pending := list(ops))
-    while pending:
-        op = pending.pop()
-        new = {*(tensor.op for tensor in op.inputs), *op.control_inputs} - reached
-        reached |= new
-        pending += new
-    return reached
+    return reachable(ops, lambda op: [*(tensor.op for tensor in op.inputs), *op.control_inputs])
 
 
-def descendants(graph_def: Any, roots: Iterable[str]) -> set[str]:
+def descendants(graph_def: GraphDef, roots: Iterable[str]) -> set[str]:
     consumers: dict[str, list[str]] = {}
     for node in graph_def.node:
         for reference in node.input:
             consumers.setdefault(op_name(reference), []).append(node.name)
-    reached: set[str] = set()
-    pending = list(roots)
-    while pending:
-        if (name := pending.pop()) not in reached:
-            reached.add(name)
-            pending += consumers.get(name, ())
-    return reached
+    return reachable(roots, lambda name: consumers.get(name, ()))
 
 
-def called_functions(graph_def: Any, callers: Iterable[Any]) -> Iterator[Any]:
+def called_functions(graph_def: GraphDef, callers: Iterable[NodeDef]) -> Iterator[Any]:
     """Yields each function that the nodes call, directly or not."""
     functions = {function.signature.name: function for function in graph_def.library.function}
     pending = list(callers)
@@ -82,14 +81,16 @@ def called_functions(graph_def: Any, callers: Iterable[Any]) -> Iterator[Any]:
                 yield function
 
 
-def op_types(graph_def: Any, names: Collection[str]) -> set[str]:
+def op_types(graph_def: GraphDef, names: Collection[str]) -> set[str]:
     """Returns the types of the named ops and of those in the functions that they call."""
     nodes = [node for node in graph_def.node if node.name in names]
     inner = (node for function in called_functions(graph_def, nodes) for node in function.node_def)
     return {node.op for node in (*nodes, *inner)}
 
 
-def add_node(graph_def: Any, name: str, op: str, inputs: Sequence[str] = (), **attrs: Any) -> Any:
+def add_node(
+    graph_def: GraphDef, name: str, op: str, inputs: Sequence[str] = (), **attrs: Any
+) -> None:
     node = graph_def.node.add(name=name, op=op, input=inputs)
     for key, value in attrs.items():
         attr = node.attr[key]
@@ -103,16 +104,23 @@ def add_node(graph_def: Any, name: str, op: str, inputs: Sequence[str] = (), **a
             attr.list.type.extend(dtype.as_datatype_enum for dtype in value)
         else:
             attr.tensor.CopyFrom(value)
-    return node
 
 
-def add_text(graph_def: Any, name: str, value: str | list[str]) -> str:
+def add_text(graph_def: GraphDef, name: str, value: str | list[str]) -> str:
     add_node(graph_def, name, "Const", dtype=tf.string, value=tf.make_tensor_proto(value))
     return name
 
 
-def interpose(graph_def: Any, tensor: str, name: str, op: str, **attrs: Any) -> None:
-    """Makes everything that reads a tensor read a new op, which may itself read that tensor."""
+def interpose(
+    graph_def: GraphDef, tensor: str, name: str, dtype: str, shape: Sizes, op: str = "Placeholder"
+) -> None:
+    """Makes everything that reads a tensor read a new placeholder, which may default to it."""
     for node in graph_def.node:
-        node.input[:] = [name if tensor_name(each) == tensor else each for each in node.input]
-    add_node(graph_def, name, op, [] if op == "Placeholder" else [tensor], **attrs)
+        node.input[:] = [name if tensor_name(read) == tensor else read for read in node.input]
+    inputs = [] if op == "Placeholder" else [tensor]
+    add_node(graph_def, name, op, inputs, dtype=tf.as_dtype(dtype), shape=tf.TensorShape(shape))
+
+
+def clear_devices(graph_def: GraphDef) -> None:
+    for node in all_nodes(graph_def):
+        node.device = ""

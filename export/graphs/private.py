@@ -1,20 +1,12 @@
 """This package's only use of TensorFlow's private modules."""
 
+# ruff: noqa: F401
 # File formats with no public class.
+from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.framework.variable_pb2 import VariableDef
 from tensorflow.core.protobuf.control_flow_pb2 import CondContextDef, WhileContextDef
-from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, SignatureDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 # Freezing must first inline function calls, which only Grappler can do.
 from tensorflow.python.grappler.tf_optimizer import OptimizeGraph
-
-__all__ = [
-    "AssetFileDef",
-    "CondContextDef",
-    "MetaGraphDef",
-    "OptimizeGraph",
-    "SavedModel",
-    "VariableDef",
-    "WhileContextDef",
-]

@@ -1,19 +1,13 @@
-"""Cuts a saved graph down to what some tensors need."""
+"""The pruning of a saved graph to what some tensors need."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
-from export.graphs.meta_graph import (
-    KEYS,
-    VARIABLE_COLLECTIONS,
-    messages_in,
-    set_messages,
-    variable_parts,
-)
-from export.graphs.nodes import VARIABLE_OPS, ancestors, by_name, called_functions, op_name
+from google.protobuf.message import Message
+
+from export.graphs import meta_graph
+from export.graphs.meta_graph import messages_in, set_messages, variable_parts
+from export.graphs.nodes import VARIABLE_OPS, Nodes, ancestors, by_name, called_functions, op_name
 from export.graphs.private import MetaGraphDef
-
-_CONTEXTS = (KEYS.COND_CONTEXT, KEYS.WHILE_CONTEXT)
 
 
 def prune(graph: MetaGraphDef, roots: Iterable[str]) -> None:
@@ -21,7 +15,7 @@ def prune(graph: MetaGraphDef, roots: Iterable[str]) -> None:
     nodes = by_name(graph.graph_def)
     kept = ancestors(nodes, roots)
     # A v1 loop or branch that stays must keep its pivots, to be loaded and differentiated.
-    for key in _CONTEXTS:
+    for key in meta_graph.CONTEXT_COLLECTIONS:
         for context in _with_nested(messages_in(graph, key)):
             if op_name(getattr(context, "pred_name", context.pivot_name)) in kept:
                 kept |= ancestors(nodes, _pivots(context))
@@ -43,19 +37,18 @@ def prune(graph: MetaGraphDef, roots: Iterable[str]) -> None:
             collection.node_list.value[:] = list(filter(stays, collection.node_list.value))
             if not collection.node_list.value:
                 del graph.collection_def[key]
-    for key in VARIABLE_COLLECTIONS:
+    for key in meta_graph.VARIABLE_COLLECTIONS:
         whole = [v for v in messages_in(graph, key) if all(map(stays, variable_parts(v)))]
         set_messages(graph, key, whole)
-    for key in _CONTEXTS:
+    for key in meta_graph.CONTEXT_COLLECTIONS:
         set_messages(graph, key, [c for c in messages_in(graph, key) if _trim(c, stays)])
 
 
-def needed_init_ops(graph_def: Any, steps: Iterable[str], needed: set[str]) -> list[str]:
-    """Of the ops that set a graph up, returns those that fill a needed table or variable."""
-    nodes = by_name(graph_def)
+def needed_init_ops(nodes: Nodes, init_ops: Iterable[str], needed: set[str]) -> list[str]:
+    """Returns those of the init ops that fill a needed table or variable."""
     holders = {
-        step: {n for n in ancestors(nodes, [step]) if _holds_state(nodes[n])}
-        for step in _leaves(nodes, steps)
+        step: {n for n in ancestors(nodes, [step]) if _holds_state(nodes[n].op)}
+        for step in _leaves(nodes, init_ops)
     }
     chosen: list[str] = []
     wanted = set(needed)
@@ -66,37 +59,33 @@ def needed_init_ops(graph_def: Any, steps: Iterable[str], needed: set[str]) -> l
     return chosen
 
 
-def is_table(node: Any) -> bool:
-    return "HashTable" in node.op
+def is_table(op_type: str) -> bool:
+    return "HashTable" in op_type
 
 
-def _holds_state(node: Any) -> bool:
-    return (
-        node.op in VARIABLE_OPS
-        or is_table(node)
-        or "ResourceHandle" in node.op
-        or node.op.endswith("HandleOp")
-    )
+def _holds_state(op_type: str) -> bool:
+    is_resource = "ResourceHandle" in op_type or op_type.endswith("HandleOp")
+    return is_resource or op_type in VARIABLE_OPS or is_table(op_type)
 
 
-def _leaves(nodes: dict[str, Any], steps: Iterable[str]) -> Iterator[str]:
+def _leaves(nodes: Nodes, steps: Iterable[str]) -> Iterator[str]:
     for name in map(op_name, steps):
         if name in nodes:
             yield from _leaves(nodes, nodes[name].input) if nodes[name].op == "NoOp" else [name]
 
 
-def _with_nested(contexts: Iterable[Any]) -> Iterator[Any]:
+def _with_nested(contexts: Iterable[Message]) -> Iterator[Message]:
     for context in contexts:
         yield context
         yield from _with_nested(getattr(n, n.WhichOneof("ctxt")) for n in context.nested_contexts)
 
 
-def _pivots(context: Any) -> list[str]:
+def _pivots(context: Message) -> list[str]:
     fields = ("pred", "pivot", "pivot_for_pred", "pivot_for_body", "maximum_iterations")
     return [name for field in fields if (name := getattr(context, f"{field}_name", ""))]
 
 
-def _trim(context: Any, stays: Any) -> bool:
+def _trim(context: Message, stays: Callable[[str], bool]) -> bool:
     """Returns whether the context is still there."""
     values = context.values_def
     lists = [values.values, *(getattr(context, f"loop_{x}_names", []) for x in ("enter", "exit"))]

@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from export.graphs.nodes import by_name, called_functions, descendants, op_name
+from export.graphs.nodes import NodeDef, called_functions, descendants, op_name
 from export.graphs.signatures import Signature
+from export.loaders.loaded_graph import LoadedGraph
 from input_fns import Feature
 from input_fns.feature_types.image import decode_images, encode_images
 from input_fns.padding import padded
@@ -17,15 +18,10 @@ from input_fns.padding import padded
 _LISTS = {tf.string: "bytes_list", tf.float32: "float_list", tf.int64: "int64_list"}
 
 
-def fits_in_example(feature: Feature) -> bool:
-    """An Example holds flat lists, so only a row's first size can vary."""
-    return None not in feature.shape[1:]
-
-
 def parse_examples(serialized: tf.Tensor, features: Mapping[str, Feature]) -> dict[str, tf.Tensor]:
     parsers = {name: _parser(feature) for name, feature in features.items()}
     parsed = tf.io.parse_example(serialized, parsers)
-    return {name: _finished(name, parsed[name], each) for name, each in features.items()}
+    return {name: _finished(name, parsed[name], features[name]) for name in features}
 
 
 def serialize_examples(
@@ -36,7 +32,7 @@ def serialize_examples(
 ) -> list[bytes]:
     """`absent` gives, for some features, a value to leave out."""
     examples = [tf.train.Example() for _ in range(rows or len(next(iter(batch.values()))))]
-    paddings = {name: each.missing for name, each in (features or {}).items() if _is_a_list(each)}
+    paddings = {name: f.missing for name, f in (features or {}).items() if _is_a_list(f)}
     absent = {**(absent or {}), **paddings}
     for name, values in batch.items():
         if features and features[name].is_encoded:
@@ -60,7 +56,7 @@ def _is_a_list(feature: Feature) -> bool:
     return bool(feature.layout) and tuple(feature.shape) == (None,)
 
 
-def _finished(name: str, parsed: Any, feature: Feature) -> tf.Tensor:
+def _finished(name: str, parsed: tf.Tensor | tf.SparseTensor, feature: Feature) -> tf.Tensor:
     if feature.is_encoded:
         return decode_images(parsed, feature)
     values = tf.cast(parsed, feature.dtype)
@@ -89,23 +85,22 @@ def _parser(feature: Feature) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class ParsedFeature:
+    """A feature as a graph's parser reads it. One with an empty default is required."""
+
     feature: Feature
     is_required: bool
 
 
-def parsed_features(graph_def: Any, signature: Signature) -> dict[str, ParsedFeature]:
+def parsed_features(source: LoadedGraph, signature: Signature) -> dict[str, ParsedFeature]:
     """Returns nothing unless the signature's one input goes to an Example parser."""
     if len(signature.inputs) != 1:
         return {}
-    nodes = by_name(graph_def)
-    needed = signature.ops_behind(nodes)
-    between = [
-        nodes[name] for name in sorted(needed & descendants(graph_def, map(op_name, signature.fed)))
-    ]
-    scopes = [(between, nodes)] + [
-        (function.node_def, {node.name: node for node in function.node_def})
-        for function in called_functions(graph_def, between)
-    ]
+    graph_def, nodes = source.graph.graph_def, source.nodes
+    downstream = descendants(graph_def, map(op_name, signature.fed))
+    between = [nodes[name] for name in sorted(signature.ops_behind(nodes) & downstream)]
+    scopes = [(between, nodes)]
+    for function in called_functions(graph_def, between):
+        scopes.append((function.node_def, {node.name: node for node in function.node_def}))
     return {
         name: parsed
         for candidates, scope in scopes
@@ -115,8 +110,8 @@ def parsed_features(graph_def: Any, signature: Signature) -> dict[str, ParsedFea
     }
 
 
-def _features_of(node: Any, scope: dict[str, Any]) -> Iterator[tuple[str, ParsedFeature]]:
-    def texts(references: Any) -> list[str]:
+def _features_of(node: NodeDef, scope: dict[str, NodeDef]) -> Iterator[tuple[str, ParsedFeature]]:
+    def texts(references: list[str]) -> list[str]:
         values = (tf.make_ndarray(scope[op_name(r)].attr["value"].tensor) for r in references)
         return [key.decode() for value in values for key in value.ravel()]
 
@@ -134,20 +129,9 @@ def _features_of(node: Any, scope: dict[str, Any]) -> Iterator[tuple[str, Parsed
     others = [key for key in keys if key not in dense_keys]
     for key, dtype in zip(others, sparse_types + listed("ragged_value_types", "type"), strict=True):
         yield key, ParsedFeature(Feature(tf.as_dtype(dtype), [None]), is_required=False)
-    dense = zip(
-        dense_keys,
-        dense_types,
-        listed("dense_shapes", "shape"),
-        inputs[first_default:],
-        strict=True,
-    )
-    for key, dtype, shape, default in dense:
+    shapes, defaults = listed("dense_shapes", "shape"), inputs[first_default:]
+    for key, dtype, shape, default in zip(dense_keys, dense_types, shapes, defaults, strict=True):
         source, sizes = scope[op_name(default)], tf.TensorShape(shape).as_list()
-        has_no_default = (
-            source.op == "Const" and not tf.make_ndarray(source.attr["value"].tensor).size
-        )
+        is_empty = source.op == "Const" and not tf.make_ndarray(source.attr["value"].tensor).size
         sizes = [None] if None in sizes else sizes
-        yield (
-            key,
-            ParsedFeature(Feature(tf.as_dtype(dtype), sizes), has_no_default and None not in sizes),
-        )
+        yield key, ParsedFeature(Feature(tf.as_dtype(dtype), sizes), is_empty and None not in sizes)

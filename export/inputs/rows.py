@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_base.errors import DataError, ExportError, listing
-from export.graphs.signatures import Signature
-from export.inputs.examples import parsed_features, serialize_examples
+from export.graphs.signatures import NamedArrays, Signature, TensorInfo
+from export.inputs.examples import ParsedFeature, parsed_features, serialize_examples
+from export.loaders.loaded_graph import LoadedGraph
 from input_fns import Feature, Spec
 from input_fns.feature_types import to_array
 from input_fns.table import Table
@@ -21,30 +22,18 @@ _ABSENT: dict[str, Any] = {"float32": math.nan, "string": "", "int64": -(2**53)}
 class RowInputs:
     """Matches columns to inputs by name. A lone input takes a lone column, or all of them."""
 
-    def __init__(self, graph_def: Any, signature: Signature, spec: Spec | None) -> None:
-        self._signature = signature
-        known = dict(spec.features) if spec else {}
-        parsed = parsed_features(graph_def, signature)
-        self._takes_examples, self._is_ours = bool(parsed), bool(spec)
-        self._optional = {name for name, each in parsed.items() if not (each.is_required or spec)}
-        self._optional |= {name for name, each in known.items() if each.optional}
+    def __init__(self, source: LoadedGraph, signature: Signature, spec: Spec | None) -> None:
+        known = spec.features if spec else {}
+        parsed = parsed_features(source, signature)
+        self._signature, self._takes_examples, self._is_ours = signature, bool(parsed), bool(spec)
+        self._optional = {name for name in parsed if not (parsed[name].is_required or spec)}
+        self._optional |= {name for name in known if known[name].optional}
         # The column to look for, where that is not the input's key.
-        self._columns = {f"{name}_bytes": name for name, each in known.items() if each.pixel_range}
-        if parsed:
-            self.features = {
-                name: known.get(name)
-                or dataclasses.replace(each.feature, default=_ABSENT[each.feature.dtype])
-                for name, each in parsed.items()
-            }
-            return
-        self.features = {}
-        for key, tensor in signature.inputs.items():
-            if tensor.dtype == "composite":
-                raise ExportError(
-                    f"The input {key} is sparse or ragged.", "Choose another --signature."
-                )
-            shape = (tensor.shape or (None,))[1:]
-            self.features[key] = known.get(key) or Feature(tensor.dtype, shape)
+        self._columns = {f"{name}_bytes": name for name in known if known[name].pixel_range}
+        self.features = {
+            key: known.get(key) or _implied_feature(key, given)
+            for key, given in (parsed or signature.inputs).items()
+        }
 
     @property
     def column_names(self) -> list[str]:
@@ -53,14 +42,12 @@ class RowInputs:
     @property
     def fixed_batch_size(self) -> int | None:
         """1 also for a model that takes a single row with no batch dimension."""
-        shapes = [
-            tensor.shape for tensor in self._signature.inputs.values() if tensor.shape is not None
-        ]
+        shapes = [t.shape for t in self._signature.inputs.values() if t.shape is not None]
         if shapes and not any(shapes):
             return 1
         return next((shape[0] for shape in shapes if shape and shape[0]), None)
 
-    def arrays(self, rows: Table, passed_through: list[str]) -> dict[str, NDArray[Any]]:
+    def arrays(self, rows: Table, passed_through: list[str]) -> NamedArrays:
         arrays = {}
         for name, feature in self.features.items():
             column = name if name in rows.columns else self._columns.get(name, name)
@@ -93,3 +80,11 @@ class RowInputs:
             f"{listing(map(repr, rows.columns))}.",
             "Rename one or, with no header, use --columns.",
         )
+
+
+def _implied_feature(key: str, given: ParsedFeature | TensorInfo) -> Feature:
+    if isinstance(given, ParsedFeature):
+        return dataclasses.replace(given.feature, default=_ABSENT[given.feature.dtype])
+    if given.dtype == "composite":
+        raise ExportError(f"The input {key} is sparse or ragged.", "Choose another --signature.")
+    return Feature(given.dtype, (given.shape or (None,))[1:])

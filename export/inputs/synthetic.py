@@ -6,37 +6,28 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from export.graphs.nodes import by_name, op_types
-from export.graphs.signatures import Signature, TensorInfo
+from export.graphs.nodes import Sizes, op_types
+from export.graphs.signatures import NamedArrays, Signature
 from export.inputs.examples import parsed_features, serialize_examples
+from export.loaders.loaded_graph import LoadedGraph
 from input_fns import Feature, Spec
 from input_fns.feature_types import type_of
 
 _IMAGE_DECODERS = {"DecodeJpeg", "DecodePng", "DecodeImage"}
 
 
-def plain_value(feature: Feature) -> Any:
-    return type_of(feature).example_value(feature)
-
-
-def synthetic_rows(features: Mapping[str, Feature], rows: int = 1) -> dict[str, NDArray[Any]]:
+def synthetic_rows(features: Mapping[str, Feature], rows: int = 1) -> NamedArrays:
     return {
-        name: np.full(
-            [rows, *(size or 1 for size in each.shape)], plain_value(each), _numpy_type(each.dtype)
-        )
-        for name, each in features.items()
+        name: _filled(f.batch_shape, rows, f.dtype, type_of(f).example_value(f))
+        for name, f in features.items()
     }
 
 
 def synthetic_inputs(
-    graph_def: Any,
-    signature: Signature,
-    spec: Spec | None = None,
-    *,
-    rows: int = 1,
-    varied: bool = False,
-) -> dict[str, NDArray[Any]]:
+    source: LoadedGraph, signature: Signature, spec: Spec | None, rows: int, *, varied: bool
+) -> NamedArrays:
     """With `varied`, floats are random, so that different weights give different results."""
     random = np.random.default_rng(0)
 
@@ -46,36 +37,35 @@ def synthetic_inputs(
         return array
 
     known = spec.features if spec else {}
-    if parsed := parsed_features(graph_def, signature):
-        features = {name: known.get(name, each.feature) for name, each in parsed.items()}
+    if parsed := parsed_features(source, signature):
+        features = {name: known.get(name, parsed[name].feature) for name in parsed}
         batch = {name: vary(values) for name, values in synthetic_rows(features, rows).items()}
         examples = np.array(serialize_examples(batch, features), object)
-        return {
-            key: np.resize(examples, _shape(tensor, rows))
-            for key, tensor in signature.inputs.items()
-        }
-    needed = signature.ops_behind(by_name(graph_def))
-    text = _jpeg() if op_types(graph_def, needed) & _IMAGE_DECODERS else "a"
+        ((key, tensor),) = signature.inputs.items()
+        return {key: np.resize(examples, _sizes(tensor.shape, rows))}
+    needed = signature.ops_behind(source.nodes)
+    text = _jpeg() if op_types(source.graph.graph_def, needed) & _IMAGE_DECODERS else "a"
     inputs = {}
     for key, tensor in signature.inputs.items():
-        value = plain_value(known[key]) if key in known else text if tensor.dtype == "string" else 0
-        inputs[key] = np.empty(_shape(tensor, rows), _numpy_type(tensor.dtype))
-        inputs[key].fill(value)
-    return {key: vary(array) for key, array in inputs.items()}
+        value = text if tensor.dtype == "string" else 0
+        if feature := known.get(key):
+            value = type_of(feature).example_value(feature)
+        inputs[key] = vary(_filled(tensor.shape, rows, tensor.dtype, value))
+    return inputs
 
 
-def _shape(tensor: TensorInfo, rows: int) -> list[int]:
-    shape = (None,) if tensor.shape is None else tensor.shape
+def _sizes(shape: Sizes, rows: int) -> list[int]:
+    shape = (None,) if shape is None else shape
     return [size or (1 if axis else rows) for axis, size in enumerate(shape)]
 
 
-def _numpy_type(dtype: str) -> Any:
-    return object if dtype == "string" else dtype
+def _filled(shape: Sizes, rows: int, dtype: str, value: object) -> NDArray[Any]:
+    array = np.empty(_sizes(shape, rows), object if dtype == "string" else dtype)
+    array.fill(value)
+    return array
 
 
 def _jpeg() -> bytes:
-    from PIL import Image
-
     file = io.BytesIO()
     Image.new("RGB", (8, 8), "grey").save(file, "JPEG")
     return file.getvalue()

@@ -52,9 +52,8 @@ def with_moving_averages(checkpoint: str | None, prefix: str) -> str:
             reader = tf.compat.v1.train.NewCheckpointReader(checkpoint)
             values = {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
     except tf.errors.OpError as error:
-        raise ExportError(
-            f"Cannot read {checkpoint}: {op_error_text(error)}", "Copy it again."
-        ) from None
+        problem = f"Cannot read {checkpoint}: {op_error_text(error)}"
+        raise ExportError(problem, "Copy it again.") from None
     averages = {owner: values[name] for name, owner in averaged_variables(values).items()}
     if not averages:
         raise ExportError(

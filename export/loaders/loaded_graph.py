@@ -1,75 +1,84 @@
 """A saved graph with its weights and assets, and a session of it."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from estimator_base.errors import ExportError, suggest
 from estimator_base.user_code import op_error_text
-from export.graphs.meta_graph import (
-    assets_of,
-    clear_devices,
-    init_ops_of,
-    read_saved_model,
-    tagged_graph,
-)
-from export.graphs.nodes import VARIABLE_OPS, tensor_name
+from export.graphs.meta_graph import assets_of, init_ops_of, read_saved_model, tagged_graph
+from export.graphs.nodes import VARIABLE_OPS, Nodes, by_name, clear_devices, tensor_name
 from export.graphs.private import MetaGraphDef
-from export.graphs.signatures import Signature, TensorInfo, signatures_of
+from export.graphs.signatures import NamedArrays, Signature, TensorInfo, signatures_of
+from export.store import SavedModelDir
+from input_fns import Spec
 
 
 @dataclasses.dataclass
 class LoadedGraph:
+    """What every saved format is read into."""
+
     path: Path
     graph: MetaGraphDef
-    # The checkpoint's prefix.
-    weights: str | None = None
+    # The prefix of the files that hold its weights.
+    checkpoint: str | None = None
     # The file for each tensor that holds an asset's path.
     assets: dict[str, Path] = dataclasses.field(default_factory=dict)
     # The ops that fill tables and local variables, once the weights are in.
     init_ops: list[str] = dataclasses.field(default_factory=list)
+    # Its folder, if it is a SavedModel.
+    folder: SavedModelDir | None = None
     # A temporary folder that the files are in, which lasts as long as this object.
     scratch: object = None
 
     @classmethod
-    def from_saved_model(cls, folder: Path, tags: Sequence[str] = ()) -> "LoadedGraph":
-        graph = tagged_graph(read_saved_model(folder), tags)
-        has_weights = (folder / "variables/variables.index").exists()
-        return cls(
-            folder,
-            graph,
-            str(folder / "variables/variables") if has_weights else None,
-            # Only the name, so that a model cannot point outside its folder.
-            {
-                a.tensor_info.name: folder / "assets" / Path(a.filename).name
-                for a in assets_of(graph)
-            },
-            init_ops_of(graph),
-        )
+    def from_saved_model(cls, folder: SavedModelDir, tags: Sequence[str] = ()) -> Self:
+        graph = tagged_graph(read_saved_model(folder.path), tags)
+        # Only the name, so that a model cannot point outside its folder.
+        names = {asset.tensor_info.name: Path(asset.filename).name for asset in assets_of(graph)}
+        assets = {tensor: folder.path / "assets" / name for tensor, name in names.items()}
+        return cls(folder.path, graph, folder.checkpoint, assets, init_ops_of(graph), folder)
+
+    @property
+    def spec(self) -> Spec | None:
+        """Only an export of ours has one."""
+        return self.folder.spec if self.folder else None
+
+    @property
+    def variables_bytes(self) -> int:
+        """The size of a SavedModel's weights on disk."""
+        return sum(file.stat().st_size for file in self.path.glob("variables/*"))
+
+    @functools.cached_property
+    def nodes(self) -> Nodes:
+        return by_name(self.graph.graph_def)
+
+    @functools.cached_property
+    def variables(self) -> set[str]:
+        """The names of the ops that are variables."""
+        return {name for name, node in self.nodes.items() if node.op in VARIABLE_OPS}
 
     @functools.cached_property
     def imported(self) -> tf.Graph:
         """The ops alone. Making it runs nothing."""
-        portable = MetaGraphDef(graph_def=self.graph.graph_def)
+        portable = copy.deepcopy(self.graph.graph_def)
         clear_devices(portable)
         with tf.Graph().as_default() as graph, self._explaining():
-            tf.graph_util.import_graph_def(portable.graph_def, name="")
+            tf.graph_util.import_graph_def(portable, name="")
         return graph
 
     def tensor(self, name: str) -> TensorInfo:
         try:
             found = self.imported.get_tensor_by_name(tensor_name(name))
         except (KeyError, ValueError):
-            known = (f"{node.name}:0" for node in self.graph.graph_def.node)
-            raise ExportError(
-                f"{self.path} has no tensor {name!r}.", suggest(name, known)
-            ) from None
+            hint = suggest(name, (f"{op}:0" for op in self.nodes))
+            raise ExportError(f"{self.path} has no tensor {name!r}.", hint) from None
         return TensorInfo.of(found)
 
     @functools.cached_property
@@ -82,59 +91,59 @@ class LoadedGraph:
             except ExportError:
                 return declared
             agrees = tf.TensorShape(declared.shape).is_compatible_with(real.shape)
-            is_known = (
-                agrees and declared.shape is not None and (declared.shape or real.shape == ())
-            )
-            return dataclasses.replace(real, shape=declared.shape) if is_known else real
+            is_known = declared.shape is not None and (declared.shape or real.shape == ())
+            return dataclasses.replace(real, shape=declared.shape) if agrees and is_known else real
 
-        return {name: each.map(corrected) for name, each in signatures_of(self.graph).items()}
+        return {name: found.map(corrected) for name, found in signatures_of(self.graph).items()}
 
     def open_session(self, init_ops: Sequence[str] | None = None) -> tf.compat.v1.Session:
-        """Restores the weights, and runs the set-up ops or only the given ones."""
+        """Restores the weights, and runs the init ops or only the given ones."""
         # Running on the caller's thread saves more than a small model's ops take.
         config = new_session_config(inter_op_parallelism_threads=-1)
         session = tf.compat.v1.Session(graph=self.imported, config=config)
         paths = {name: str(path) for name, path in self.assets.items()}
         saver = self.graph.saver_def
         with self._explaining():
-            if self.weights and saver.restore_op_name:
-                session.run(
-                    saver.restore_op_name, paths | {saver.filename_tensor_name: self.weights}
-                )
+            if self.checkpoint and saver.restore_op_name:
+                feeds = paths | {saver.filename_tensor_name: self.checkpoint}
+                session.run(saver.restore_op_name, feeds)
             if steps := self.init_ops if init_ops is None else init_ops:
                 session.run(list(steps), paths)
         return session
+
+    def variable_values(self, names: Iterable[str]) -> NamedArrays:
+        """Returns the saved values of those of the named ops that are variables and have one."""
+        checks, reads = {}, {}
+        with self.open_session([]) as session:
+            for name in self.variables.intersection(names):
+                op = session.graph.get_operation_by_name(name)
+                if op.type == "VarHandleOp":
+                    handle, dtype = op.outputs[0], op.get_attr("dtype")
+                    checks[name] = tf.raw_ops.VarIsInitializedOp(resource=handle)
+                    reads[name] = tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)
+                else:
+                    checks[name] = tf.raw_ops.IsVariableInitialized(ref=op.outputs[0])
+                    reads[name] = op.outputs[0]
+            is_set = session.run(checks)
+            return session.run({name: read for name, read in reads.items() if is_set[name]})
+
+    def editable_copy(self) -> Self:
+        """Leaves out the signatures and the inferred shapes, which new inputs would make wrong."""
+        graph = copy.deepcopy(self.graph)
+        graph.signature_def.clear()
+        for node in graph.graph_def.node:
+            node.attr.pop("_output_shapes", None)
+        return dataclasses.replace(self, graph=graph)
 
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except (tf.errors.OpError, ValueError, KeyError, TypeError) as error:
-            is_custom = "Op type not registered" in str(error)
-            fix = (
-                "Import the package that has that op." if is_custom else "Copy or export it again."
-            )
-            raise ExportError(
-                f"Cannot load {self.path}: {op_error_text(error)[:400]} {fix}"
-            ) from error
-
-
-def variable_values(session: tf.compat.v1.Session, names: Iterable[str]) -> dict[str, NDArray[Any]]:
-    """Returns the values of those of the named ops that are variables and hold one."""
-    checks, reads = {}, {}
-    with session.graph.as_default():
-        for op in map(session.graph.get_operation_by_name, names):
-            if op.type == "VarHandleOp":
-                checks[op.name] = tf.raw_ops.VarIsInitializedOp(resource=op.outputs[0])
-                reads[op.name] = tf.raw_ops.ReadVariableOp(
-                    resource=op.outputs[0], dtype=op.get_attr("dtype")
-                )
-            elif op.type in VARIABLE_OPS:
-                checks[op.name] = tf.raw_ops.IsVariableInitialized(ref=op.outputs[0])
-                reads[op.name] = op.outputs[0]
-    return session.run(
-        {name: reads[name] for name, is_set in session.run(checks).items() if is_set}
-    )
+            problem = f"Cannot load {self.path}: {op_error_text(error)[:400]}"
+            if "Op type not registered" in str(error):
+                raise ExportError(problem, "Import the package that has that op.") from error
+            raise ExportError(problem, "Copy or export it again.") from error
 
 
 def new_session_config(**fields: Any) -> tf.compat.v1.ConfigProto:

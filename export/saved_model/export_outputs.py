@@ -1,20 +1,21 @@
 """Export outputs: the groups of tensors that a model offers to clients."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from estimator_base.errors import ModelError
 from export.graphs.signatures import DEFAULT_SIGNATURE
+from export.serving.protocol import CLASSIFY, PREDICT, REGRESS
 
-PREDICT, CLASSIFY, REGRESS = "predict", "classify", "regress"
 _USUAL_NAMES = {CLASSIFY: "classification", REGRESS: "regression"}
 
 
-@dataclasses.dataclass(frozen=True)
-class ExportOutput:
+class ExportOutput(NamedTuple):
+    """The tensors of one of a model's `export_outputs`, and the method that serves them."""
+
+    name: str
     method: str
     tensors: Mapping[str, tf.Tensor]
 
@@ -23,29 +24,30 @@ def export_outputs_of(spec: tf.estimator.EstimatorSpec) -> dict[str, ExportOutpu
     """Returns the model's `export_outputs`, led by a default that is always for Predict."""
     outputs = dict(spec.export_outputs)
     default = outputs.pop(DEFAULT_SIGNATURE)
-    sets = {name: _output_set(name, output) for name, output in sorted(outputs.items())}
-    first = _output_set(DEFAULT_SIGNATURE, default)
+    named = {name: _export_output(name, output) for name, output in sorted(outputs.items())}
+    first = _export_output(DEFAULT_SIGNATURE, default)
     if first.method != PREDICT:
         if not any(output is default for output in outputs.values()):
             name = _USUAL_NAMES[first.method]
-            sets[f"default_{name}" if name in sets else name] = first
-        first = ExportOutput(PREDICT, predictions_of(spec))
-    return {DEFAULT_SIGNATURE: first} | sets
+            name = f"default_{name}" if name in named else name
+            named[name] = first._replace(name=name)
+        first = ExportOutput(DEFAULT_SIGNATURE, PREDICT, predictions_of(spec))
+    return {DEFAULT_SIGNATURE: first} | named
 
 
 def predictions_of(spec: tf.estimator.EstimatorSpec) -> dict[str, tf.Tensor]:
     return dict(tf.estimator.export.PredictOutput(spec.predictions).outputs)
 
 
-def _output_set(name: str, output: Any) -> ExportOutput:
+def _export_output(name: str, output: tf.estimator.export.ExportOutput) -> ExportOutput:
     kinds = tf.estimator.export
     if isinstance(output, kinds.PredictOutput):
-        return ExportOutput(PREDICT, output.outputs)
+        return ExportOutput(name, PREDICT, output.outputs)
     if isinstance(output, kinds.RegressionOutput):
-        return ExportOutput(REGRESS, {"outputs": output.value})
+        return ExportOutput(name, REGRESS, {"outputs": output.value})
     if isinstance(output, kinds.ClassificationOutput):
         both = {"classes": output.classes, "scores": output.scores}
-        return ExportOutput(CLASSIFY, {key: t for key, t in both.items() if t is not None})
+        return ExportOutput(name, CLASSIFY, {key: t for key, t in both.items() if t is not None})
     raise ModelError(
         f"The export output {name!r} is a {type(output).__name__}, which cannot be served.",
         "Use PredictOutput, ClassificationOutput or RegressionOutput.",

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from export.predictor import load_predictor
 from export.saved_model.serving_graph import ServingGraph
 from export.saved_model.verification import ReferenceBatch, verify
 from export.serving.warm_up import write_warm_up
-from export.staging import finish_files
+from export.staging import rewrite
+from export.store import find_saved_model
 from input_fns import Spec
 
 
@@ -32,6 +32,8 @@ def try_serving_graph(estimator: tf.estimator.Estimator, spec: Spec) -> ServingG
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExportOptions:
+    """How an export is written, and which of its outputs are not compared."""
+
     as_text: bool = False
     freeze: bool = False
     tags: Sequence[str] = SERVE
@@ -56,17 +58,17 @@ def stage_version(
     written = exporter.export_saved_model(
         str(staging), serving.receiver_fn, checkpoint_path=checkpoint
     )
-    folder = Path(os.fsdecode(written))
-    saved_model = read_saved_model(folder)
+    folder = find_saved_model(written)
+    saved_model = read_saved_model(folder.path)
     serving.finish(saved_model.meta_graphs[0], options.tags)
-    write_saved_model(folder, saved_model)
-    finish_files(folder, as_text=options.as_text, freeze=options.freeze, keep=serving.named_tensors)
-    with load_predictor(folder) as predictor:
+    write_saved_model(folder.path, saved_model)
+    rewrite(folder, options.as_text, options.freeze, keep=serving.new_op_names.values())
+    with load_predictor(folder.path) as predictor:
         failpoint("export.verify")
         verify(predictor, serving.bindings, references, options.random_outputs)
         requests = {}
         for name, binding in serving.bindings.items():
-            with contextlib.suppress(Exception):  # A user's encoder may refuse made-up rows.
+            with contextlib.suppress(Exception):  # A user's encoder may refuse synthetic rows.
                 requests[name] = binding.encode(synthetic_rows(spec.features))
-        write_warm_up(folder, predictor, requests)
-    return folder
+        write_warm_up(predictor, requests)
+    return folder.path

@@ -1,14 +1,16 @@
 """Serving input receivers: the ways in which a client can send features, or leave them out."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.errors import ExportError, listing
 from estimator_base.user_code import wrap_user_errors
-from export.inputs.examples import fits_in_example, parse_examples, serialize_examples
+from export.graphs.nodes import GraphDef
+from export.graphs.signatures import NamedArrays
+from export.inputs.examples import parse_examples, serialize_examples
 from export.registry import RECEIVERS, EncodeFn, ReceiverPlugin
 from input_fns import Feature, Spec
 from input_fns.feature_types.image import decode_images, encode_images
@@ -18,6 +20,8 @@ EXAMPLE = "example"
 
 @dataclasses.dataclass(frozen=True)
 class Receiver:
+    """A way other than raw tensors to send features, which messages call an input form."""
+
     name: str
     placeholders: Mapping[str, tf.Tensor]
     # What it makes of them. A client sends any other feature raw.
@@ -29,13 +33,14 @@ class Receiver:
 def build_receivers(
     spec: Spec, used: Mapping[str, Feature], params: dict[str, Any], notes: list[str]
 ) -> Iterator[Receiver]:
-    """Adds each form to the current graph, and to `notes` the reason for each one left out."""
-    if unfit := [name for name, feature in used.items() if not fits_in_example(feature)]:
+    """Adds each receiver to the current graph, and to `notes` the reason for each one left out."""
+    # An Example holds flat lists, so only a row's first size can vary.
+    if unfit := [name for name, feature in used.items() if None in feature.shape[1:]]:
         notes.append(f"No example form: an Example cannot hold the shape of {listing(unfit)}.")
     else:
         examples = tf.compat.v1.placeholder(tf.string, [None])
 
-        def encode(batch: dict[str, Any]) -> dict[str, Any]:
+        def encode(batch: NamedArrays) -> dict[str, list[bytes]]:
             return {"examples": serialize_examples({name: batch[name] for name in used}, used)}
 
         has_files = any(feature.is_encoded for feature in used.values())
@@ -43,23 +48,22 @@ def build_receivers(
         yield Receiver(EXAMPLE, {"examples": examples}, parsed, encode, decodes_images=has_files)
     if images := {name: feature for name, feature in used.items() if feature.pixel_range}:
         files = {f"{name}_bytes": tf.compat.v1.placeholder(tf.string, [None]) for name in images}
-        yield Receiver(
-            "image",
-            files,
-            {name: decode_images(files[f"{name}_bytes"], images[name]) for name in images},
-            lambda batch: {f"{n}_bytes": encode_images(batch[n], images[n]) for n in images},
-            decodes_images=True,
-        )
+        decoded = {name: decode_images(files[f"{name}_bytes"], images[name]) for name in images}
+
+        def encode_files(batch: NamedArrays) -> dict[str, list[bytes]]:
+            return {f"{name}_bytes": encode_images(batch[name], images[name]) for name in images}
+
+        yield Receiver("image", files, decoded, encode_files, decodes_images=True)
     for plugin in RECEIVERS.all().values():
         with tf.Graph().as_default():  # So that one meant for another model leaves no ops in ours.
-            foreign = _registered_form(plugin, params).features.keys() - spec.features.keys()
+            foreign = _call_plugin(plugin, params).features.keys() - spec.features.keys()
         if foreign:
             notes.append(f"No {plugin.name} form: this model has no {listing(sorted(foreign))}.")
         else:
-            yield _checked(_registered_form(plugin, params), plugin, spec)
+            yield _checked(_call_plugin(plugin, params), plugin, spec)
 
 
-def _registered_form(plugin: ReceiverPlugin, params: dict[str, Any]) -> Receiver:
+def _call_plugin(plugin: ReceiverPlugin, params: dict[str, Any]) -> Receiver:
     with wrap_user_errors(ExportError, f"The receiver {plugin.name!r}"):
         receiver = plugin.call(params=params)
     if not isinstance(receiver, tf.estimator.export.ServingInputReceiver):
@@ -72,84 +76,84 @@ def _registered_form(plugin: ReceiverPlugin, params: dict[str, Any]) -> Receiver
     return Receiver(plugin.name, receiver.receiver_tensors, receiver.features, encode)
 
 
-def _checked(form: Receiver, plugin: ReceiverPlugin, spec: Spec) -> Receiver:
-    for key, tensor in form.placeholders.items():
+def _checked(receiver: Receiver, plugin: ReceiverPlugin, spec: Spec) -> Receiver:
+    for key, tensor in receiver.placeholders.items():
         if not (tf.is_symbolic_tensor(tensor) and tensor.op.type == "Placeholder"):
             raise ExportError(
-                f"The input {key} of the receiver {form.name!r} must be a dense "
+                f"The input {key} of the receiver {plugin.name!r} must be a dense "
                 "tf.compat.v1.placeholder."
             )
         if not plugin.encode and key not in spec.features:
             raise ExportError(
-                f"The receiver {form.name!r} cannot be verified, as its input {key} is no feature. "
-                f"Register it with encode=lambda batch: {{{key!r}: ...}}."
+                f"The receiver {plugin.name!r} cannot be verified, as its input {key} is no "
+                "feature.",
+                f"Register it with encode=lambda batch: {{{key!r}: ...}}.",
             )
-    for name, tensor in form.features.items():
+    for name, tensor in receiver.features.items():
         feature = spec.features[name]
         if not tf.TensorSpec(feature.batch_shape, feature.dtype).is_compatible_with(tensor):
             raise ExportError(
-                f"The receiver {form.name!r} gives {name} as {tensor.dtype.name} {tensor.shape}, "
+                f"The receiver {plugin.name!r} gives {name} as {tensor.dtype.name} {tensor.shape}, "
                 f"but the model is trained on {feature}.",
                 "Make the receiver give that.",
             )
-    return form
+    return receiver
 
 
-_NOT_FOR_CLIENTS = ("PlaceholderWithDefault", "keras_learning_phase")
-
-
-def filled_with_default(feature: Feature, like: tf.Tensor) -> tf.Tensor:
-    """Returns a batch of the feature's default, with as many rows as `like`."""
-    shape = [tf.shape(like)[0], *(size or 1 for size in feature.shape)]
-    return tf.fill(shape, tf.constant(feature.default, feature.dtype))
+def defaults_like(batch: tf.Tensor, features: Mapping[str, Feature]) -> dict[str, tf.Tensor]:
+    """Returns each optional feature filled with its default, in as many rows as `batch` has."""
+    filled = {}
+    for name, feature in features.items():
+        if feature.optional:
+            shape = [tf.shape(batch)[0], *(size or 1 for size in feature.shape)]
+            filled[name] = tf.fill(shape, tf.constant(feature.default, feature.dtype))
+    return filled
 
 
 def with_optional_features(features: Mapping[str, tf.Tensor], spec: Spec) -> dict[str, tf.Tensor]:
-    absent = {
-        name: each for name, each in spec.features.items() if each.optional and name not in features
-    }
-    like = next(iter(features.values()))
-    return {**features, **{name: filled_with_default(each, like) for name, each in absent.items()}}
-
-
-def placeholders_with_default(ops: Iterable[tf.Operation]) -> dict[str, tuple[tf.Tensor, Any]]:
-    """Returns each named `placeholder_with_default` among the ops, with its constant default."""
-    options = {}
-    for op in sorted(
-        (op for op in ops if op.type == "PlaceholderWithDefault"), key=lambda op: op.name
-    ):
-        key, default = op.name.rpartition("/")[2], tf.get_static_value(op.inputs[0])
-        if default is not None and not key.startswith(_NOT_FOR_CLIENTS):
-            options[op.name if key in options else key] = op.outputs[0], default
-    return options
+    """Adds the default of each optional feature that is left out."""
+    absent = {name: feature for name, feature in spec.features.items() if name not in features}
+    return {**features, **defaults_like(next(iter(features.values())), absent)}
 
 
 class InputMux:
-    """Builds the joins in the current graph. `connect` completes them in its saved form."""
+    """Lets one copy of the model serve every receiver, so that `p:0` is the output of them all.
 
-    def __init__(
-        self,
-        raw: Mapping[str, tf.Tensor],
-        forms: Sequence[Receiver],
-        fallbacks: Mapping[str, tf.Tensor],
-    ) -> None:
-        """`fallbacks` has the value of each optional feature when nothing gives it."""
-        # For each form and key, the tensor that a client feeds.
+    Each feature's placeholder gets a default, which comes from whichever receiver was fed. Feeding
+    the feature itself cuts all of that off. A receiver that was not fed does not run, and when none
+    was, the error names the feature. It is built in the current graph, and completed by `connect`.
+    """
+
+    def __init__(self) -> None:
+        # For each receiver and key, the tensor that a client feeds.
         self.inputs: dict[str, dict[str, tf.Tensor]] = {}
+        # For each feature, what each receiver makes of it and whether that one is fed.
+        self._sources: dict[str, list[tuple[tf.Tensor, tf.Tensor]]] = {}
         # A placeholder's op, the op to make of it, and that op's input.
         self._rewirings: dict[str, tuple[str, str]] = {}
-        is_fed = {form.name: self._gate(form) for form in forms}
-        for name, placeholder in raw.items():
-            sources = [(f.features[name], is_fed[f.name]) for f in forms if name in f.features]
-            if name in fallbacks:
-                sources.append(
-                    (fallbacks[name], ~tf.reduce_any([False, *(fed for _, fed in sources)]))
-                )
-            if sources:
-                default = _whichever_was_fed(name, sources)
-                self._rewirings[placeholder.op.name] = ("PlaceholderWithDefault", default.name)
 
-    def connect(self, graph_def: tf.compat.v1.GraphDef) -> None:
+    def add_receiver(self, receiver: Receiver) -> None:
+        """Makes a receiver's ops run only when it is fed."""
+        inputs = {key: _empty_unless_fed(like) for key, like in receiver.placeholders.items()}
+        self.inputs[receiver.name] = inputs
+        is_fed = tf.reduce_all([tf.size(tensor) > 0 for tensor in inputs.values()])
+        for key, placeholder in receiver.placeholders.items():
+            # Grappler breaks a loop behind a closed gate, and logs errors. Decoding needs no gate.
+            source = inputs[key] if receiver.decodes_images else _only_if(inputs[key], is_fed)
+            self._rewirings[placeholder.op.name] = ("Identity", source.name)
+        for name, feature in receiver.features.items():
+            self._sources.setdefault(name, []).append((feature, is_fed))
+
+    def add_feature(self, name: str, placeholder: tf.Tensor, fallback: tf.Tensor | None) -> None:
+        """`fallback` is the value of an optional feature when no receiver gives it."""
+        sources = self._sources.get(name, [])
+        if fallback is not None:
+            sources.append((fallback, ~tf.reduce_any([False, *(fed for _, fed in sources)])))
+        if sources:
+            default = _whichever_was_fed(name, sources)
+            self._rewirings[placeholder.op.name] = ("PlaceholderWithDefault", default.name)
+
+    def connect(self, graph_def: GraphDef) -> None:
         """A live graph cannot give an op a new input, but a GraphDef can."""
         for node in graph_def.node:
             if node.name in self._rewirings:
@@ -161,18 +165,6 @@ class InputMux:
                     node.attr["T"].type = dtype
                 elif "shape" not in node.attr:
                     node.attr["shape"].shape.unknown_rank = True
-
-    def _gate(self, form: Receiver) -> tf.Tensor:
-        """Makes a form's ops run only when it is fed, and returns whether it is."""
-        inputs = self.inputs[form.name] = {
-            key: _empty_unless_fed(placeholder) for key, placeholder in form.placeholders.items()
-        }
-        is_fed = tf.reduce_all([tf.size(tensor) > 0 for tensor in inputs.values()])
-        for key, placeholder in form.placeholders.items():
-            # Grappler breaks a loop behind a closed gate, and logs errors. Decoding needs no gate.
-            source = inputs[key] if form.decodes_images else _only_if(inputs[key], is_fed)
-            self._rewirings[placeholder.op.name] = ("Identity", source.name)
-        return is_fed
 
 
 def _empty_unless_fed(like: tf.Tensor) -> tf.Tensor:

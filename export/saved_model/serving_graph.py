@@ -1,53 +1,36 @@
 """The graph that an export serves: raw placeholders, the model, receivers and signatures."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_base.errors import ExportError, ModelError
-from export.graphs.meta_graph import (
-    VARIABLE_COLLECTIONS,
-    assets_of,
-    init_ops_of,
-    make_portable,
-    messages_in,
-    variable_parts,
-)
+from export.graphs.meta_graph import loader_ops, make_portable
 from export.graphs.names import UniqueNames, rename_ops
 from export.graphs.nodes import live_ancestors, op_types
 from export.graphs.private import MetaGraphDef
 from export.graphs.pruning import prune
-from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo
-from export.saved_model.export_outputs import (
-    PREDICT,
-    ExportOutput,
-    export_outputs_of,
-    predictions_of,
-)
-from export.saved_model.receivers import (
-    EXAMPLE,
-    InputMux,
-    Receiver,
-    build_receivers,
-    filled_with_default,
-    placeholders_with_default,
-)
-from export.serving.protocol import method_problem
+from export.graphs.signatures import DEFAULT_SIGNATURE, NamedArrays, Signature, TensorInfo
+from export.registry import EncodeFn
+from export.saved_model.export_outputs import ExportOutput, export_outputs_of, predictions_of
+from export.saved_model.receivers import EXAMPLE, InputMux, Receiver, build_receivers, defaults_like
+from export.serving.protocol import PREDICT, method_problem
 from input_fns import Spec
 
-_RAW = "raw"
+_NOT_FOR_CLIENTS = ("PlaceholderWithDefault", "keras_learning_phase")
+# It adds no ops, since a client sends each feature as it is.
+_RAW = Receiver("raw", {}, {}, lambda batch: {})
 
 
 @dataclasses.dataclass(frozen=True)
 class SignatureBinding:
-    """One signature: an input form and an output set."""
+    """A signature, the name of its export output, and what makes its inputs of some features."""
 
-    # Its inputs, from a batch of features.
-    encode: Callable[[dict[str, Any]], dict[str, Any]]
-    output_set: str
     signature: Signature
+    export_output: str
+    encode: EncodeFn
 
 
 class ServingGraph:
@@ -60,8 +43,9 @@ class ServingGraph:
         self._estimator, self._spec = estimator, spec
         self.bindings: dict[str, SignatureBinding] = {}
         self.notes: list[str] = []
-        self._names = UniqueNames()
-        self._new_op_names: dict[str, str] = {}
+        # The name that `finish` gives each input's and output's op.
+        self.new_op_names: dict[str, str] = {}
+        self._names, self._mux = UniqueNames(), InputMux()
 
     def receiver_fn(self) -> tf.estimator.export.ServingInputReceiver:
         self._raw = self._spec.placeholders()
@@ -71,43 +55,36 @@ class ServingGraph:
         self, features: dict[str, tf.Tensor], mode: str, config: tf.estimator.RunConfig
     ) -> tf.estimator.EstimatorSpec:
         model = self._estimator.model_fn(features, None, mode, config)
-        sets = export_outputs_of(model)
-        reached = {
-            name: _ops_behind(each.tensors.values(), self._raw) for name, each in sets.items()
-        }
+        outputs = export_outputs_of(model)
+        reached = {name: _ops_behind(outputs[name].tensors.values(), self._raw) for name in outputs}
         everything = set().union(*reached.values())
         used = {k: f for k, f in self._spec.features.items() if self._raw[k].op in everything}
         required = [name for name, feature in used.items() if not feature.optional]
         if not required:
-            raise ModelError("The model's predictions depend on no feature. Compute them from one.")
-        options = {
-            k: v for k, v in placeholders_with_default(everything).items() if k not in self._raw
-        }
-        self._options = {key: default for key, (_, default) in options.items()}
-        self._fed = self._raw | {key: tensor for key, (tensor, _) in options.items()}
+            problem = "The model's predictions depend on no feature."
+            raise ModelError(problem, "Compute them from one.")
+        own = {k: v for k, v in _own_optional_inputs(everything).items() if k not in self._raw}
+        self._defaults = {key: default for key, (_, default) in own.items()}
+        self._fed = self._raw | {key: tensor for key, (tensor, _) in own.items()}
         with tf.name_scope("serving"):
-            forms = list(build_receivers(self._spec, used, self._estimator.params, self.notes))
-            fallbacks = {
-                k: filled_with_default(f, self._raw[required[0]])
-                for k, f in used.items()
-                if f.optional
-            }
-            self._mux = InputMux(self._raw, forms, fallbacks)
+            receivers = list(build_receivers(self._spec, used, self._estimator.params, self.notes))
+            fallbacks = defaults_like(self._raw[required[0]], used)
+            for receiver in receivers:
+                self._mux.add_receiver(receiver)
+            for name, placeholder in self._raw.items():
+                self._mux.add_feature(name, placeholder, fallbacks.get(name))
             self._name(self._raw)
-            self._name({key: self._fed[key] for key in options})
-            outputs = self._named_outputs(sets, predictions_of(model))
-            for form in forms:
-                self._name(self._mux.inputs[form.name], on_clash=f"_{form.name}")
-        for name, output_set in sets.items():
+            self._name({key: self._fed[key] for key in own})
+            outputs = self._named_outputs(outputs, predictions_of(model))
+            for receiver in receivers:
+                self._name(self._mux.inputs[receiver.name], on_clash=f"_{receiver.name}")
+        for name, output in outputs.items():
             needs = [key for key, tensor in self._fed.items() if tensor.op in reached[name]]
-            self._pair_with_each_form(
-                name, output_set.method, outputs[name], forms, needs, required
-            )
+            demanded = [key for key in needs if key in required] or required[:1]
+            self._bind_all(receivers, demanded, output)
+            if optional := [key for key in needs if key not in required]:
+                self.bindings[f"optional:{name}"] = self._bind(_RAW, demanded + optional, output)
         return model
-
-    @property
-    def named_tensors(self) -> tuple[str, ...]:
-        return tuple(self._new_op_names.values())
 
     def finish(self, graph: MetaGraphDef, tags: Sequence[str]) -> None:
         """Gives the graph that `export_saved_model` wrote our signatures and names, and no more."""
@@ -116,98 +93,67 @@ class ServingGraph:
         graph.signature_def.clear()
         for name, binding in self.bindings.items():
             graph.signature_def[name].CopyFrom(binding.signature.to_proto())
-        saver = graph.saver_def
-        variables = (v for key in VARIABLE_COLLECTIONS for v in messages_in(graph, key))
-        roots = [
-            *self._new_op_names,
-            *init_ops_of(graph),
-            saver.restore_op_name,
-            saver.save_tensor_name,
-        ]
-        roots += [part for variable in variables for part in variable_parts(variable)]
-        prune(graph, roots + [asset.tensor_info.name for asset in assets_of(graph)])
-        rename_ops(graph, self._new_op_names)
+        prune(graph, [*self.new_op_names, *loader_ops(graph)])
+        rename_ops(graph, self.new_op_names)
         make_portable(graph)
 
-    def _pair_with_each_form(
-        self,
-        name: str,
-        method: str,
-        outputs: Mapping[str, tf.Tensor],
-        forms: list[Receiver],
-        needs: list[str],
-        required: list[str],
-    ) -> None:
-        demanded = [key for key in needs if key in required] or required[:1]
-        examples = next((form for form in forms if form.name == EXAMPLE), None)
-        own_form = _RAW
-        if method != PREDICT and examples:
-            own_form = EXAMPLE
-            trial = self._pair(examples, demanded, name, method, outputs)
-            if problem := method_problem(trial.signature):
+    def _bind_all(self, receivers: list[Receiver], needs: list[str], output: ExportOutput) -> None:
+        """The bare name goes to the raw signature, or for Classify and Regress to the Example's."""
+        examples = next((receiver for receiver in receivers if receiver.name == EXAMPLE), None)
+        name, own, method = output.name, _RAW, PREDICT
+        if output.method != PREDICT and examples:
+            own, method = examples, output.method
+            if problem := method_problem(self._bind(own, needs, output, method).signature):
                 self.notes.append(f"{name} is a Predict signature, as one for {method} {problem}.")
                 method = PREDICT
-        for form in (Receiver(_RAW, {}, {}, lambda batch: {}), *forms):
-            signature = name if form.name == own_form else f"{form.name}:{name}"
-            self.bindings[signature] = self._pair(
-                form, demanded, name, method if form is examples else PREDICT, outputs
-            )
-        if optional := [key for key in needs if key not in required]:
-            form = Receiver("optional", {}, {}, lambda batch: {})
-            self.bindings[f"optional:{name}"] = self._pair(
-                form, demanded + optional, name, PREDICT, outputs
-            )
+        for receiver in (_RAW, *receivers):
+            if receiver is own:
+                self.bindings[name] = self._bind(own, needs, output, method)
+            else:
+                self.bindings[f"{receiver.name}:{name}"] = self._bind(receiver, needs, output)
 
-    def _pair(
-        self,
-        form: Receiver,
-        needs: list[str],
-        name: str,
-        method: str,
-        outputs: Mapping[str, tf.Tensor],
+    def _bind(
+        self, receiver: Receiver, needs: list[str], output: ExportOutput, method: str = PREDICT
     ) -> SignatureBinding:
-        raw_keys = [key for key in needs if key not in form.features]
+        raw_keys = [key for key in needs if key not in receiver.features]
         inputs = {key: TensorInfo.of(self._fed[key]) for key in raw_keys}
         # TensorFlow Serving's Classify and Regress want their one input under this key.
-        keys = {key: key if method == PREDICT else "inputs" for key in form.placeholders}
-        for key, placeholder in form.placeholders.items():
-            fed = self._mux.inputs[form.name][key]
+        keys = {key: key if method == PREDICT else "inputs" for key in receiver.placeholders}
+        for key, placeholder in receiver.placeholders.items():
+            fed = self._mux.inputs[receiver.name][key]
             inputs[keys[key]] = dataclasses.replace(TensorInfo.of(placeholder), name=fed.name)
 
-        def encode(batch: dict[str, Any]) -> dict[str, Any]:
-            encoded, values = form.encode(dict(batch)), self._options | batch
+        def encode(batch: NamedArrays) -> NamedArrays:
+            encoded, values = receiver.encode(dict(batch)), self._defaults | batch
             return {key: values[key] for key in raw_keys} | {keys[k]: encoded[k] for k in keys}
 
-        return SignatureBinding(
-            encode,
-            name,
-            Signature(method, inputs, {k: TensorInfo.of(t) for k, t in outputs.items()}),
-        )
+        outputs = {key: TensorInfo.of(tensor) for key, tensor in output.tensors.items()}
+        return SignatureBinding(Signature(method, inputs, outputs), output.name, encode)
 
     def _named_outputs(
-        self, sets: Mapping[str, ExportOutput], predictions: Mapping[str, tf.Tensor]
-    ) -> dict[str, dict[str, tf.Tensor]]:
-        """Gives each output an op of its own. Sets share one where key and tensor are the same."""
+        self, outputs: Mapping[str, ExportOutput], predictions: Mapping[str, tf.Tensor]
+    ) -> dict[str, ExportOutput]:
+        """Gives each tensor an op of its own, which is shared where key and tensor are the same."""
         copies: dict[tuple[str, str], tf.Tensor] = {}
-        groups = [(name, each.tensors) for name, each in sets.items()]
+        groups = [(name, output.tensors) for name, output in outputs.items()]
         groups.insert(1, ("predictions", predictions))
         for group, tensors in groups:
             new = {k: tf.identity(t) for k, t in tensors.items() if (k, t.name) not in copies}
             self._name(new, on_clash="_output" if group == DEFAULT_SIGNATURE else f"_{group}")
             copies |= {(key, tensors[key].name): copy for key, copy in new.items()}
         return {
-            name: {key: copies[key, tensor.name] for key, tensor in each.tensors.items()}
-            for name, each in sets.items()
+            name: output._replace(tensors={k: copies[k, t.name] for k, t in output.tensors.items()})
+            for name, output in outputs.items()
         }
 
     def _name(self, tensors: Mapping[str, tf.Tensor], on_clash: str = "") -> None:
         for key, name in self._names.claim(tensors, on_clash).items():
-            self._new_op_names[tensors[key].op.name] = name
+            self.new_op_names[tensors[key].op.name] = name
 
 
-def _ops_behind(outputs: Iterable[Any], raw: Mapping[str, tf.Tensor]) -> set[tf.Operation]:
+def _ops_behind(outputs: Collection[tf.Tensor], raw: Mapping[str, tf.Tensor]) -> set[tf.Operation]:
     """Returns the ops that the outputs are computed by, if a server could run them."""
-    if not all(map(tf.is_symbolic_tensor, outputs := list(outputs))):
+    if not all(map(tf.is_symbolic_tensor, outputs)):
         raise ExportError("A sparse or ragged output cannot be served.", "Make it a dense tensor.")
     reached = live_ancestors(tensor.op for tensor in outputs)
     for op in reached - {tensor.op for tensor in raw.values()}:
@@ -218,13 +164,23 @@ def _ops_behind(outputs: Iterable[Any], raw: Mapping[str, tf.Tensor]) -> set[tf.
             )
     types = {op.type for op in reached}
     if any(attr.type == "func" for op in reached for attr in op.op_def.attr):
-        types = op_types(
-            tf.compat.v1.get_default_graph().as_graph_def(), {op.name for op in reached}
-        )
-    if any("PyFunc" in each for each in types):
+        graph_def = tf.compat.v1.get_default_graph().as_graph_def()
+        types = op_types(graph_def, {op.name for op in reached})
+    if any("PyFunc" in op_type for op_type in types):
         raise ExportError(
             "The predictions call Python through tf.py_function or tf.numpy_function, which no "
             "other process can run.",
             "Use TensorFlow ops, or call Python only in training.",
         )
     return reached
+
+
+def _own_optional_inputs(ops: Iterable[tf.Operation]) -> dict[str, tuple[tf.Tensor, Any]]:
+    """Returns each named `placeholder_with_default` among the ops, with its constant default."""
+    options = {}
+    placeholders = (op for op in ops if op.type == "PlaceholderWithDefault")
+    for op in sorted(placeholders, key=lambda op: op.name):
+        key, default = op.name.rpartition("/")[2], tf.get_static_value(op.inputs[0])
+        if default is not None and not key.startswith(_NOT_FOR_CLIENTS):
+            options[op.name if key in options else key] = op.outputs[0], default
+    return options

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from estimator_base.errors import DataError, ExportError
 from estimator_base.user_code import wrap_user_errors
-from export.comparison import difference
-from export.graphs.signatures import DEFAULT_SIGNATURE
+from export.comparison import difference, differences
+from export.graphs.signatures import DEFAULT_SIGNATURE, NamedArrays
 from export.predictor import Predictor
 from export.saved_model.export_outputs import export_outputs_of
 from export.saved_model.receivers import with_optional_features
@@ -21,12 +20,11 @@ from input_fns import Spec
 
 ROWS_TO_COMPARE = 256
 _MAX_BATCHES = 16
-NamedArrays = dict[str, NDArray[Any]]
 
 
 @dataclasses.dataclass(frozen=True)
 class ReferenceBatch:
-    """One batch as the input_fn gave it, and each output set as Estimator predicted it."""
+    """One batch as the input_fn gave it, and each export output as Estimator predicted it."""
 
     features: NamedArrays
     outputs: dict[str, NamedArrays]
@@ -39,27 +37,24 @@ def predict_references(
     estimator: tf.estimator.Estimator,
     spec: Spec,
     input_fn: Callable[[], Any],
-    hooks: Sequence[Any],
+    hooks: Sequence[tf.estimator.SessionRunHook],
     checkpoint: str,
 ) -> list[ReferenceBatch]:
     """Fetches features and outputs together, so that an input that shuffles can be used too."""
     layout: list[Any] = []
 
-    def model_fn(features: Any, mode: str, config: Any) -> tf.estimator.EstimatorSpec:
+    def model_fn(
+        features: dict[str, tf.Tensor], mode: str, config: tf.estimator.RunConfig
+    ) -> tf.estimator.EstimatorSpec:
         # Without the optional ones, which most signatures cannot be given.
-        given = {name: features[name] for name, each in spec.features.items() if not each.optional}
-        features = with_optional_features(
-            {k: _as_an_example_holds(t) for k, t in given.items()}, spec
-        )
+        required = [name for name, feature in spec.features.items() if not feature.optional]
+        given = {name: _as_an_example_holds(features[name]) for name in required}
+        features = with_optional_features(given, spec)
         model = estimator.model_fn(dict(features), None, mode, config)
-        layout[:] = [
-            features,
-            {name: dict(s.tensors) for name, s in export_outputs_of(model).items()},
-        ]
-        flat = {
-            str(index): tf.identity(tensor) for index, tensor in enumerate(tf.nest.flatten(layout))
-        }
-        return model._replace(predictions=flat)
+        outputs = {name: dict(output.tensors) for name, output in export_outputs_of(model).items()}
+        layout[:] = [features, outputs]
+        flat = enumerate(tf.nest.flatten(layout))
+        return model._replace(predictions={str(i): tf.identity(tensor) for i, tensor in flat})
 
     batches = tf.estimator.Estimator(model_fn, config=estimator.config).predict(
         input_fn, hooks=hooks, checkpoint_path=checkpoint, yield_single_examples=False
@@ -90,15 +85,24 @@ def verify(
             with wrap_user_errors(ExportError, f"Encoding rows for the signature {name}"):
                 inputs = binding.encode(reference.features)
             served = _call(predictor, name, inputs)
-            for key, trained in reference.outputs[binding.output_set].items():
-                if key not in random_outputs and (gap := difference(served[key], trained)):
-                    again = _call(predictor, name, inputs)[key]
-                    raise ExportError(_mismatch(name, key, gap, served[key], again))
+            expected = reference.outputs[binding.export_output]
+            if gaps := differences(served, expected, random_outputs):
+                key, gap = next(iter(gaps.items()))
+                if difference(served[key], _call(predictor, name, inputs)[key]):
+                    raise ExportError(
+                        f"Not published: the output {key} differs from one call to the next.",
+                        "Turn dropout off outside training or, if it is meant to be random, use "
+                        f"--random_outputs={key}.",
+                    )
+                raise ExportError(
+                    f"Not published: in the signature {name}, {key} {gap} as in Estimator.predict.",
+                    "Make its receiver give the features that the input_fn gives.",
+                )
     _check_one_row(predictor, bindings[DEFAULT_SIGNATURE], references[0], random_outputs)
 
 
 def _as_an_example_holds(feature: tf.Tensor) -> tf.Tensor:
-    """An Example has no float64, so only such values can be sent in every form."""
+    """An Example has no float64, so only such values can be sent to every receiver."""
     if feature.dtype != tf.float64:
         return feature
     return tf.cast(tf.cast(feature, tf.float32), tf.float64)
@@ -106,41 +110,25 @@ def _as_an_example_holds(feature: tf.Tensor) -> tf.Tensor:
 
 def _refuse_nan(reference: ReferenceBatch) -> None:
     """A missing value that is only passed through may be NaN."""
-    inputs = [each for each in reference.features.values() if each.dtype.kind == "f"]
+    inputs = [values for values in reference.features.values() if values.dtype.kind == "f"]
     for outputs in reference.outputs.values():
         for key, values in outputs.items():
             has_nan = values.dtype.kind == "f" and np.isnan(values).any()
             if has_nan and not any(np.array_equal(values, x, equal_nan=True) for x in inputs):
-                raise ExportError(
-                    f"Not published: the output {key} is NaN on real rows.",
-                    "Mend the model or data.",
-                )
+                problem = f"Not published: the output {key} is NaN on real rows."
+                raise ExportError(problem, "Mend the model or data.")
 
 
-def _call(predictor: Predictor, signature: str, inputs: Mapping[str, Any]) -> NamedArrays:
+def _call(predictor: Predictor, name: str, inputs: Mapping[str, Any]) -> NamedArrays:
     try:
-        return predictor(inputs, signature)
+        return predictor(inputs, name)
     except ExportError as error:
-        raise ExportError(f"Not published: the signature {signature} fails. {error}") from error
-
-
-def _mismatch(signature: str, key: str, gap: str, served: NDArray[Any], again: NDArray[Any]) -> str:
-    if difference(served, again):
-        return (
-            f"Not published: the output {key} differs from one call to the next. Turn dropout off "
-            f"outside training or, if it is meant to be random, use --random_outputs={key}."
-        )
-    return (
-        f"Not published: in the signature {signature}, {key} {gap} as in Estimator.predict. "
-        "Make its receiver give the features that the input_fn gives."
-    )
+        problem = f"Not published: the signature {name} fails. {error.problem}"
+        raise ExportError(problem, error.fix) from error
 
 
 def _check_one_row(
-    predictor: Predictor,
-    binding: SignatureBinding,
-    batch: ReferenceBatch,
-    random_outputs: Collection[str],
+    predictor: Predictor, binding: SignatureBinding, batch: ReferenceBatch, ignored: Collection[str]
 ) -> None:
     """Clients send batches of any size, and a row's answer must not depend on the other rows."""
     row = binding.encode({name: values[:1] for name, values in batch.features.items()})
@@ -148,11 +136,11 @@ def _check_one_row(
     try:
         served = predictor(row)
     except ExportError as error:
-        raise ExportError(f"Not published: a batch of one row fails. {error} {fix}") from error
+        raise ExportError(f"Not published: a batch of one row fails. {error}", fix) from error
     for key, trained in batch.outputs[DEFAULT_SIGNATURE].items():
         # Rounding may tip a class id, and padding may differ, so only floats of one shape count.
         by_row = served[key].shape == (1, *trained.shape[1:]) and len(trained) == len(batch)
-        if not by_row or trained.dtype.kind != "f" or key in random_outputs:
+        if not by_row or trained.dtype.kind != "f" or key in ignored:
             continue
         if gap := difference(np.concatenate([served[key], trained[1:]]), trained):
-            raise ExportError(f"Not published: for a row sent alone, {key} {gap}. {fix}")
+            raise ExportError(f"Not published: for a row sent alone, {key} {gap}.", fix)

@@ -2,26 +2,29 @@
 
 import dataclasses
 from collections.abc import Iterator
-from pathlib import Path
 
 import tensorflow as tf
 
 from estimator_base.errors import ExportError, listing
 from export.graphs.meta_graph import SERVE, tag_sets_of
-from export.graphs.nodes import VARIABLE_OPS, ancestors, by_name, op_name, op_types
+from export.graphs.nodes import ancestors, op_name, op_types
 from export.graphs.pruning import is_table
 from export.graphs.signatures import DEFAULT_SIGNATURE, Signature, signatures_of
 from export.loaders.loaded_graph import LoadedGraph
 from export.predictor import Predictor
-from export.serving.protocol import BadRequest, fix_for_values, method_problem, shape_problems
+from export.serving import protocol
+from export.serving.protocol import PREDICT, BadRequest
 from export.serving.rest_requests import ROWS, check_has_rows, parse_request
 from export.serving.warm_up import WARM_UP_FILE, warm_up
+from export.store import SavedModelDir
 
 _CONVERT = "python -m export convert"
 
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
+    """Something that `check` found, with its fix."""
+
     # A short, fixed name for this kind of finding.
     rule: str
     problem: str
@@ -30,15 +33,16 @@ class Finding:
     is_fault: bool = True
 
 
-def lint_saved_model(folder: Path, request: bytes | None) -> Iterator[Finding]:
-    if not (folder.name.isascii() and folder.name.isdigit()):
+def lint_saved_model(folder: SavedModelDir, request: bytes | None) -> Iterator[Finding]:
+    name = folder.storage.name
+    if not (name.isascii() and name.isdigit()):
         yield Finding(
             "version_folder",
-            f"{folder.name} is not a version number, so Serving will not see it.",
-            f"Move the model to {folder.name}/1/, and point Serving at {folder.name}.",
+            f"{name} is not a version number, so Serving will not see it.",
+            f"Move the model to {name}/1/, and point Serving at {name}.",
         )
     try:
-        tag_sets = tag_sets_of(folder)
+        tag_sets = tag_sets_of(folder.path)
         if SERVE not in tag_sets:
             found = listing(",".join(tags) for tags in tag_sets)
             yield Finding(
@@ -49,30 +53,28 @@ def lint_saved_model(folder: Path, request: bytes | None) -> Iterator[Finding]:
         source = LoadedGraph.from_saved_model(folder, tag_sets[0])
         yield from lint_graph(source)
         with Predictor(source) as predictor:
-            yield from _lint_warm_up(predictor, folder)
+            try:
+                warm_up(predictor)
+            except ExportError as error:
+                problem = f"The warm-up file would fail the load. {error}"
+                yield Finding("warm_up", problem, f"Mend or delete {WARM_UP_FILE}.")
             if request is not None:
-                yield from _lint_request(predictor, source, request)
+                yield from _lint_request(predictor, request)
     except ExportError as error:
-        problem, _, fix = str(error).rpartition(". ")
-        yield Finding("load", f"{problem}.", fix)
+        yield Finding("load", error.problem, error.fix)
 
 
 def lint_graph(source: LoadedGraph) -> Iterator[Finding]:
-    graph_def, nodes = source.graph.graph_def, by_name(source.graph.graph_def)
-    if python_ops := sorted(each for each in op_types(graph_def, nodes) if "PyFunc" in each):
+    graph_def, nodes = source.graph.graph_def, source.nodes
+    if python_ops := sorted(op for op in op_types(graph_def, nodes) if "PyFunc" in op):
         yield Finding(
             "python_op",
             f"The graph has {listing(python_ops)}, "
             "which runs only in the Python process that made it.",
             "Replace tf.py_function and tf.numpy_function with TensorFlow ops, and export again.",
         )
-    if devices := sorted(
-        {
-            node.device
-            for node in nodes.values()
-            if "GPU" in node.device.upper() or "job:" in node.device
-        }
-    ):
+    pinned = {node.device for node in nodes.values()}
+    if devices := sorted(name for name in pinned if "GPU" in name.upper() or "job:" in name):
         yield Finding(
             "devices",
             f"Some ops are pinned to {listing(devices, 3)}, which a server may lack.",
@@ -81,9 +83,8 @@ def lint_graph(source: LoadedGraph) -> Iterator[Finding]:
         )
     for path in source.assets.values():
         if not path.exists():
-            yield Finding(
-                "asset", f"The asset {path.name} is missing.", f"Copy it to {path.parent}."
-            )
+            problem = f"The asset {path.name} is missing."
+            yield Finding("asset", problem, f"Copy it to {path.parent}.")
     declared = signatures_of(source.graph)
     if DEFAULT_SIGNATURE not in declared:
         yield Finding(
@@ -96,33 +97,25 @@ def lint_graph(source: LoadedGraph) -> Iterator[Finding]:
     for name, signature in declared.items():
         ops = signature.ops_behind(nodes, source.assets)
         needed |= ops
-        yield from _lint_signature(
-            source, name, signature, sorted(n for n in ops if nodes[n].op == "Placeholder")
-        )
-    init_ops = ancestors(nodes, source.init_ops)
-    restored = ancestors(nodes, [source.graph.saver_def.restore_op_name] if source.weights else [])
-    if tables := sorted(
-        n
-        for n in needed - init_ops - restored
-        if is_table(nodes[n]) and not nodes[n].op.startswith("Mutable")
-    ):
+        yield from _lint_signature(source, name, signature, ops)
+    initialized = ancestors(nodes, source.init_ops)
+    restore = [source.graph.saver_def.restore_op_name] if source.checkpoint else []
+    unset = [nodes[name] for name in sorted(needed - initialized - ancestors(nodes, restore))]
+    if tables := [n.name for n in unset if is_table(n.op) and not n.op.startswith("Mutable")]:
         yield Finding(
             "table",
             f"Nothing fills the table {listing(tables, 3)}.",
             "Export with main_op=tf.compat.v1.tables_initializer().",
         )
-    if variables := sorted(n for n in needed - init_ops - restored if nodes[n].op in VARIABLE_OPS):
+    if variables := [node.name for node in unset if node.name in source.variables]:
         yield Finding(
             "variables",
             f"There are no weights for {listing(variables, 3)}.",
             "Copy the whole variables/ folder, or export again from a session that has them.",
         )
-    for node in (
-        nodes[name]
-        for name in sorted(init_ops)
-        if nodes[name].op.startswith("InitializeTableFromTextFile")
-    ):
-        file = nodes[op_name(node.input[1])]
+    readers = (op for op in initialized if nodes[op].op.startswith("InitializeTableFromTextFile"))
+    for reader in sorted(readers):
+        file = nodes[op_name(nodes[reader].input[1])]
         if file.op == "Const" and f"{file.name}:0" not in source.assets:
             path = file.attr["value"].tensor.string_val[0].decode(errors="replace")
             yield Finding(
@@ -133,9 +126,9 @@ def lint_graph(source: LoadedGraph) -> Iterator[Finding]:
 
 
 def _lint_signature(
-    source: LoadedGraph, name: str, signature: Signature, unfed: list[str]
+    source: LoadedGraph, name: str, signature: Signature, ops: set[str]
 ) -> Iterator[Finding]:
-    if unfed:
+    if unfed := sorted(op for op in ops if source.nodes[op].op == "Placeholder"):
         yield Finding(
             "unfed_input",
             f"The outputs of {name} depend on {listing(unfed)}, which is not among its inputs.",
@@ -158,16 +151,14 @@ def _lint_signature(
                 "Export again, with a tensor of the saved graph.",
             )
             continue
-        if real.dtype != tensor.dtype or not tf.TensorShape(real.shape).is_compatible_with(
-            tensor.shape
-        ):
+        is_mistyped = real.dtype != tensor.dtype
+        if is_mistyped or not tf.TensorShape(real.shape).is_compatible_with(tensor.shape):
             # Serving goes by the declared type in Predict, and never by the declared shape.
-            is_fault = real.dtype != tensor.dtype and signature.method == "predict"
             yield Finding(
                 "declaration",
                 f"In {name}, {key} is declared as {tensor}, but is {real}.",
                 f"`{_CONVERT}` corrects it.",
-                is_fault,
+                is_fault=is_mistyped and signature.method == PREDICT,
             )
     for key, tensor in source.signatures[name].outputs.items():
         if tensor.name in signature.fed:
@@ -177,14 +168,14 @@ def _lint_signature(
                 "and a tensor cannot be both fed and fetched.",
                 "Wrap it in tf.identity, as `convert` does.",
             )
-        elif tensor.shape == () and signature.inputs and signature.method == "predict":
+        elif tensor.shape == () and signature.inputs and signature.method == PREDICT:
             yield Finding(
                 "unbatched_output",
                 f"In {name}, the output {key} has no batch dimension, so REST's row form fails.",
                 "Send 'inputs' rather than 'instances'.",
                 is_fault=False,
             )
-    if problem := method_problem(source.signatures[name]):
+    if problem := protocol.method_problem(source.signatures[name]):
         yield Finding(
             "method",
             f"The {signature.method} signature {name} {problem}.",
@@ -192,26 +183,15 @@ def _lint_signature(
         )
 
 
-def _lint_warm_up(predictor: Predictor, folder: Path) -> Iterator[Finding]:
+def _lint_request(predictor: Predictor, body: bytes) -> Iterator[Finding]:
     try:
-        warm_up(predictor, folder)
-    except ExportError as error:
-        yield Finding(
-            "warm_up",
-            f"The warm-up file would fail the load. {error}",
-            f"Mend or delete {WARM_UP_FILE}.",
-        )
-
-
-def _lint_request(predictor: Predictor, source: LoadedGraph, body: bytes) -> Iterator[Finding]:
-    try:
-        name, form, inputs = parse_request(body, source.signatures)
-        if problems := list(shape_problems(inputs, source.signatures[name])):
-            raise BadRequest(*problems)
+        name, form, inputs = parse_request(body, predictor.signatures)
+        if problems := list(protocol.shape_problems(inputs, predictor.signatures[name])):
+            raise BadRequest.of_all(problems)
         outputs = predictor(inputs, name)
         if form == ROWS:
             check_has_rows(outputs)
     except BadRequest as error:
         yield from (Finding("request", *problem) for problem in error.problems)
     except ExportError as error:
-        yield Finding("request", str(error), fix_for_values(inputs))
+        yield Finding("request", str(error), protocol.fix_for_values(inputs))

@@ -8,86 +8,84 @@ import re
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import grpc
 import numpy as np
 from numpy.typing import NDArray
-from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2
+from tensorflow_serving.apis.get_model_metadata_pb2 import SignatureDefMap
+from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
 
 from estimator_base.errors import ExportError, listing
 from estimator_base.progress import notify
-from estimator_base.storage.folder import Storage
 from export.graphs.meta_graph import SERVE
+from export.graphs.signatures import NamedArrays
 from export.loaders.loaded_graph import LoadedGraph
 from export.predictor import Predictor, as_array
+from export.serving import protocol
 from export.serving.lint import lint_graph
-from export.serving.protocol import (
-    BadRequest,
-    fix_for_values,
-    method_problem,
-    named_signature,
-    shape_problems,
-)
+from export.serving.protocol import BadRequest, fix_for_values, shape_problems
 from export.serving.warm_up import warm_up
 from export.store import ExportStore, SavedModelDir
 
-NamedArrays = dict[str, NDArray[Any]]
-
+_POLL_SECONDS = 0.5
+_MAX_ENDED_VERSIONS = 20
 _CANNOT_ANSWER = ("python_op", "asset", "table", "variables")
 _STATUS_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
+@dataclasses.dataclass
 class Servable:
-    """Making one loads and warms it up. It is freed when the last request lets go of it."""
+    """One loaded version. It is freed when the last request lets go of it."""
 
-    def __init__(self, folder: Path, number: int, tags: Sequence[str]) -> None:
-        self.number = number
+    number: int
+    predictor: Predictor
+    source: LoadedGraph
+    # Other tools' exports declare shapes that their own clients do not keep to.
+    checks_shapes: bool
+    # How long its last REST call took.
+    seconds_per_call: float = math.inf
+
+    @classmethod
+    def load(cls, folder: SavedModelDir, number: int, tags: Sequence[str]) -> Self:
+        """Loads a version and warms it up."""
         source = LoadedGraph.from_saved_model(folder, tags or SERVE)
         if set(found := source.graph.meta_info_def.tags) != set(tags or SERVE):
             raise ExportError(f"Its tags are {listing(found)}.", "Name them with --tags.")
-        for finding in lint_graph(source):
-            if finding.rule in _CANNOT_ANSWER:
-                raise ExportError(f"{finding.problem} {finding.fix}")
-        self.signatures, self.signature_defs = source.signatures, source.graph.signature_def
-        # Other tools' exports declare shapes that their own clients do not keep to.
-        self._holds_to_shapes = SavedModelDir(Storage(folder)).manifest is not None
-        self._predictor = Predictor.taking_any_shape(source)
-        weakref.finalize(self, self._predictor.close)
-        # How long its last REST call took.
-        self.seconds_per_call = math.inf
+        if fault := next((f for f in lint_graph(source) if f.rule in _CANNOT_ANSWER), None):
+            raise ExportError(fault.problem, fault.fix)
+        is_ours = folder.manifest is not None
+        servable = cls(number, Predictor.taking_any_shape(source), source, is_ours)
+        weakref.finalize(servable, servable.predictor.close)
         try:
-            warm_up(self._predictor, folder)
+            warm_up(servable.predictor)
         except ExportError as error:
-            raise ExportError(f"Its warm-up fails. {error}") from error
+            raise ExportError(f"Its warm-up fails. {error.problem}", error.fix) from error
+        return servable
 
     @property
-    def signature_map(self) -> Any:
-        return get_model_metadata_pb2.SignatureDefMap(signature_def=self.signature_defs)
+    def signature_map(self) -> SignatureDefMap:
+        return SignatureDefMap(signature_def=self.source.graph.signature_def)
 
     def predict(
         self, name: str, inputs: Mapping[str, Any], outputs: Sequence[str] = ()
     ) -> NamedArrays:
         """Takes the inputs in the signature's order."""
-        signature = self.signatures[name]
-        if self._holds_to_shapes and (problems := list(shape_problems(inputs, signature))):
-            raise BadRequest(*problems)
+        signature = self.source.signatures[name]
+        if self.checks_shapes and (problems := list(shape_problems(inputs, signature))):
+            raise BadRequest.of_all(problems)
         try:
-            found = self._predictor(inputs, name, fetch=sorted(outputs))
+            found = self.predictor(inputs, name, fetch=sorted(outputs))
         except ExportError as error:
             code = getattr(error.__cause__, "error_code", None)
             status = _STATUS_NAMES.get(code, "INVALID_ARGUMENT")
-            raise BadRequest(
-                *shape_problems(inputs, signature),
-                (str(error), fix_for_values(inputs)),
-                status=status,
-            ) from error
+            problems = [*shape_problems(inputs, signature), (str(error), fix_for_values(inputs))]
+            raise BadRequest.of_all(problems, status) from error
         return {k: v if type(v) is np.ndarray else as_array(v) for k, v in found.items()}
 
-    def classify(self, name: str, examples: list[bytes]) -> list[list[tuple[str, Any]]]:
+    def classify(self, name: str, examples: list[bytes]) -> list[list[tuple[str, float]]]:
         """Returns each example's pairs of a label and a score."""
-        outputs = self._on_examples("classify", name, examples)
+        outputs = self._on_examples(protocol.CLASSIFY, name, examples)
         shape = next(iter(outputs.values())).shape
         labels = outputs.get("classes", np.full(shape, b"")).tolist()
         scores = outputs.get("scores", np.zeros(shape, np.float32))
@@ -97,38 +95,32 @@ class Servable:
         ]
 
     def regress(self, name: str, examples: list[bytes]) -> NDArray[Any]:
-        return self._on_examples("regress", name, examples)["outputs"].reshape(-1)
+        return self._on_examples(protocol.REGRESS, name, examples)["outputs"].reshape(-1)
 
     def _on_examples(self, method: str, name: str, examples: list[bytes]) -> NamedArrays:
-        signature = dataclasses.replace(named_signature(name, self.signatures), method=method)
+        signatures = self.source.signatures
+        signature = dataclasses.replace(protocol.named_signature(name, signatures), method=method)
         if not examples:
-            raise BadRequest(("The request has no examples.", "Send one or more."))
-        if not (problem := method_problem(signature)):
+            raise BadRequest("The request has no examples.", "Send one or more.")
+        if not (problem := protocol.method_problem(signature)):
             outputs = self.predict(name, {"inputs": examples})
             # Now with the shapes that it really gives.
-            given = {
-                k: dataclasses.replace(t, shape=outputs[k].shape)
-                for k, t in signature.outputs.items()
-            }
-            problem = method_problem(dataclasses.replace(signature, outputs=given))
-            if not problem and all(len(each) == len(examples) for each in outputs.values()):
+            declared = signature.outputs
+            given = {k: dataclasses.replace(declared[k], shape=v.shape) for k, v in outputs.items()}
+            problem = protocol.method_problem(dataclasses.replace(signature, outputs=given))
+            if not problem and all(len(values) == len(examples) for values in outputs.values()):
                 return outputs
-        suited = [key for key, each in self.signatures.items() if each.method == method]
+        suited = [key for key, other in signatures.items() if other.method == method]
         fix = f"Set signature_name to one of: {listing(suited)}." if suited else "Use predict."
-        raise BadRequest(
-            (f"To {method}, the signature {name} {problem or 'must answer each example'}.", fix)
-        )
-
-
-_POLL_SECONDS = 0.5
-_MAX_ENDED_VERSIONS = 20
-_NOT_FOUND = "NOT_FOUND"
+        problem = f"To {method}, the signature {name} {problem or 'must answer each example'}."
+        raise BadRequest(problem, fix)
 
 
 class ModelManager:
-    def __init__(self, name: str, folder: Path, tags: Sequence[str]) -> None:
-        """`folder` holds versions, or is itself the only one."""
-        self.name, self._folder, self._tags = name, folder, tags
+    """Serves the highest version in a store, or the store's folder itself if that is a model."""
+
+    def __init__(self, name: str, store: ExportStore, tags: Sequence[str]) -> None:
+        self.name, self._store, self._tags = name, store, tags
         self._served: Servable | None = None
         # Each version's state and error. It is replaced, never changed, as other threads read it.
         self._states: dict[int, tuple[str, str]] = {}
@@ -139,29 +131,24 @@ class ModelManager:
         if served and name == self.name and version in (None, served.number) and label is None:
             return served
         if not name:
-            raise BadRequest(("Missing model name in request.", f"Ask for {self.name}."))
+            raise BadRequest("Missing model name in request.", f"Ask for {self.name}.")
         if label is not None:
-            raise BadRequest(
-                (f"Unrecognized servable version label: {label:.80}.", "Leave it out.")
-            )
+            raise BadRequest(f"Unrecognized servable version label: {label:.80}.", "Leave it out.")
         wanted = f"Latest({name:.80})" if version is None else f"Specific({name:.80}, {version})"
-        raise BadRequest(
-            (f"Servable not found for request: {wanted}.", self._offer), status=_NOT_FOUND
-        )
+        raise BadRequest(f"Servable not found for request: {wanted}.", self._offer, "NOT_FOUND")
 
-    def status(self, name: str, version: int | None) -> Any:
+    def status(self, name: str, version: int | None) -> GetModelStatusResponse:
         if not name:
             self.find(name, version)
-        reply = get_model_status_pb2.GetModelStatusResponse()
+        reply = GetModelStatusResponse()
         for number, (state, error) in sorted(self._states.items(), reverse=True):
             if name == self.name and version in (None, number):
                 status = {"error_code": "UNKNOWN" if error else "OK", "error_message": error}
                 reply.model_version_status.add(version=number, state=state, status=status)
         if not reply.model_version_status:
             what = "any versions" if version is None else f"version {version}"
-            raise BadRequest(
-                (f"Could not find {what} of model {name:.80}.", self._offer), status=_NOT_FOUND
-            )
+            problem = f"Could not find {what} of model {name:.80}."
+            raise BadRequest(problem, self._offer, "NOT_FOUND")
         return reply
 
     def update(self) -> None:
@@ -176,11 +163,12 @@ class ModelManager:
         try:
             if (newest, files) != self._broken:
                 self._note(newest, "LOADING")
-                self._swap(Servable(versions[newest], newest, self._tags))
+                self._swap(Servable.load(versions[newest], newest, self._tags))
         except Exception as error:  # Whatever a half-copied model raises must not end the watch.
             self._broken = newest, files
             self._note(newest, "END", str(error))
-            raise ExportError(f"Version {newest} does not load. {error}") from error
+            problem, fix = getattr(error, "problem", error), getattr(error, "fix", "")
+            raise ExportError(f"Version {newest} does not load. {problem}", fix) from error
         finally:
             if self._served and self._served.number not in versions:
                 self._swap(None)
@@ -189,7 +177,7 @@ class ModelManager:
     def polling(self) -> Iterator[None]:
         done = threading.Event()
 
-        def follow() -> None:
+        def poll() -> None:
             while not done.wait(_POLL_SECONDS):
                 try:
                     self.update()
@@ -198,7 +186,7 @@ class ModelManager:
                 except OSError:  # A folder that cannot be read just now has not been emptied.
                     continue
 
-        thread = threading.Thread(target=follow)
+        thread = threading.Thread(target=poll)
         thread.start()
         try:
             yield
@@ -211,12 +199,11 @@ class ModelManager:
         served = self._served
         return f"Version {served.number} of {self.name} is served." if served else "None is served."
 
-    def _versions(self) -> dict[int, Path]:
-        if SavedModelDir(Storage(self._folder)).has_graph:
-            name = self._folder.name
-            return {int(name) if re.fullmatch(r"\d{1,18}", name) else 1: self._folder}
-        versions = ExportStore(Storage(self._folder)).versions()
-        return {version.number: version.path for version in versions if version.number < 2**63}
+    def _versions(self) -> dict[int, SavedModelDir]:
+        if (folder := SavedModelDir(self._store.storage)).has_graph:
+            name = folder.storage.name
+            return {int(name) if re.fullmatch(r"\d{1,18}", name) else 1: folder}
+        return {v.number: v for v in self._store.versions() if v.number < 2**63}
 
     def _swap(self, new: Servable | None) -> None:
         old, self._served = self._served and self._served.number, new
@@ -229,10 +216,11 @@ class ModelManager:
 
     def _note(self, number: int, state: str, error: str = "") -> None:
         others = [(key, value) for key, value in self._states.items() if key != number]
-        ended = [key for key, (each, _) in others if each == "END"][:-_MAX_ENDED_VERSIONS]
+        ended = [key for key, (was, _) in others if was == "END"][:-_MAX_ENDED_VERSIONS]
         self._states = {k: v for k, v in others if k not in ended} | {number: (state, error)}
 
 
-def _stamps(version: Path) -> list[tuple[Path, int, int]]:
-    statuses = ((file, file.stat()) for file in sorted(version.rglob("*")) if file.exists())
-    return [(file, status.st_size, status.st_mtime_ns) for file, status in statuses]
+def _stamps(version: SavedModelDir) -> list[tuple[str, int, int]]:
+    names = filter(version.storage.exists, version.storage.names("**/*"))
+    statuses = ((name, (version.path / name).stat()) for name in names)
+    return [(name, status.st_size, status.st_mtime_ns) for name, status in statuses]

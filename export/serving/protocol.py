@@ -1,37 +1,60 @@
 """What TensorFlow Serving asks of signatures and requests, in its own messages and statuses."""
 
+import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
+from tensorflow_serving.apis import input_pb2
 
 from estimator_base.errors import ExportError, listing, suggest
-from export.graphs.signatures import Signature, TensorInfo
+from export.graphs.private import TensorProto
+from export.graphs.signatures import NamedArrays, Signature, Signatures, TensorInfo
 from input_fns.features import describe_tensor
 
+PREDICT, CLASSIFY, REGRESS = "predict", "classify", "regress"
+_INVALID = "INVALID_ARGUMENT"
 MAX_REQUEST_BYTES = 2**26
-# A cause, and its fix.
-Problem = tuple[str, str]
+# What is wrong, and its fix.
+Problem: TypeAlias = tuple[str, str]
+# Serving replies in these fields, and never in `tensor_content`.
+_FIELDS = {
+    **dict.fromkeys(["int8", "int16", "int32", "uint8", "uint16"], "int_val"),
+    **{name: f"{name}_val" for name in ("bool", "int64", "uint32", "uint64")},
+    "float32": "float_val",
+    "float64": "double_val",
+    "object": "string_val",
+}
 
 
 class BadRequest(ExportError):
-    def __init__(self, *problems: Problem, status: str = "INVALID_ARGUMENT") -> None:
-        """`status` is the name of a gRPC status code."""
-        super().__init__(" ".join(f"{cause} {fix}" for cause, fix in problems))
-        self.problems, self.status = problems, status
+    """A request that TensorFlow Serving would refuse, with the name of its gRPC status."""
+
+    def __init__(self, problem: str, fix: str, status: str = _INVALID) -> None:
+        super().__init__(problem, fix)
+        self.status, self.problems = status, [(problem, fix)]
+
+    @classmethod
+    def of_all(cls, problems: Iterable[Problem], status: str = _INVALID) -> Self:
+        """Returns one refusal that tells several problems, each followed by its fix."""
+        problems = list(problems)
+        *told, last_fix = itertools.chain.from_iterable(problems)
+        error = cls(" ".join(told), last_fix, status)
+        error.problems = problems
+        return error
 
 
 def too_large(what: str = "The request") -> BadRequest:
     limit = f"{what} is past the limit of {MAX_REQUEST_BYTES >> 20} MiB."
-    return BadRequest((limit, "Send fewer rows."), status="RESOURCE_EXHAUSTED")
+    return BadRequest(limit, "Send fewer rows.", "RESOURCE_EXHAUSTED")
 
 
 def fix_for_values(inputs: Mapping[str, Any]) -> str:
     """For inputs that one of the model's ops refuses."""
-    rows = {len(each): key for key, each in inputs.items() if getattr(each, "ndim", 0)}
+    rows = {len(values): key for key, values in inputs.items() if getattr(values, "ndim", 0)}
     if len(rows) > 1:
         found = listing(f"{key} has {count:,}" for count, key in rows.items())
         return f"Send as many rows for each input; {found}."
@@ -54,18 +77,16 @@ def key_problems(sent: Collection[str], signature: Signature, where: str) -> Ite
 def method_problem(signature: Signature) -> str | None:
     """Completes "The signature ...", if TensorFlow Serving would refuse it for its method."""
     inputs, outputs = signature.inputs, signature.outputs
-    if signature.method not in ("classify", "regress"):
+    if signature.method not in (CLASSIFY, REGRESS):
         return None
     if list(inputs) != ["inputs"] or inputs["inputs"].dtype != "string":
         return "must take one string input, of serialized Examples, under the key 'inputs'"
-    if signature.method == "regress":
-        value = outputs.get("outputs")
-        is_column = value and (
-            _has_rank(value, 1) or (_has_rank(value, 2) and _width(value) in (1, None))
-        )
-        if len(outputs) != 1 or not value or value.dtype != "float32" or not is_column:
-            return "must give one float32 'outputs' of the shape [batch] or [batch, 1]"
-        return None
+    if signature.method == REGRESS:
+        if list(outputs) == ["outputs"] and outputs["outputs"].dtype == "float32":
+            value = outputs["outputs"]
+            if _has_rank(value, 1) or (_has_rank(value, 2) and _width(value) in (1, None)):
+                return None
+        return "must give one float32 'outputs' of the shape [batch] or [batch, 1]"
     wanted = {"classes": "string", "scores": "float32"}
     widths = {_width(tensor) for tensor in outputs.values()} - {None}
     fits = all(wanted.get(key) == t.dtype and _has_rank(t, 2) for key, t in outputs.items())
@@ -82,36 +103,26 @@ def _width(tensor: TensorInfo) -> int | None:
     return tensor.shape[-1] if tensor.shape else None
 
 
-# Serving replies in these fields, and never in `tensor_content`.
-_FIELDS = {
-    **dict.fromkeys(["int8", "int16", "int32", "uint8", "uint16"], "int_val"),
-    **{name: f"{name}_val" for name in ("bool", "int64", "uint32", "uint64")},
-    "float32": "float_val",
-    "float64": "double_val",
-    "object": "string_val",
-}
-
-
-def read_inputs(sent: Mapping[str, Any], signature: Signature) -> dict[str, NDArray[Any]]:
+def read_inputs(sent: Mapping[str, TensorProto], signature: Signature) -> NamedArrays:
     """Takes the `inputs` of a Predict request, and gives them in the signature's order."""
     if set(sent) != signature.inputs.keys():
-        raise BadRequest(*key_problems(sent, signature, "The request"))
-    return {key: _read_tensor(sent[key], key, each) for key, each in signature.inputs.items()}
+        raise BadRequest.of_all(key_problems(sent, signature, "The request"))
+    return {key: _read_tensor(sent[key], key, tensor) for key, tensor in signature.inputs.items()}
 
 
-def _read_tensor(proto: Any, key: str, tensor: TensorInfo) -> NDArray[Any]:
+def _read_tensor(proto: TensorProto, key: str, tensor: TensorInfo) -> NDArray[Any]:
     if tensor.dtype == "composite":
-        raise BadRequest((f"Predict cannot carry the sparse or ragged {key}.", "Export it dense."))
+        raise BadRequest(f"Predict cannot carry the sparse or ragged {key}.", "Export it dense.")
     wanted = tf.as_dtype(tensor.dtype)
     if proto.dtype != wanted.as_datatype_enum:
         known = proto.DESCRIPTOR.fields_by_name["dtype"].enum_type.values_by_number
         got = known[proto.dtype].name if proto.dtype in known else proto.dtype
         fix = f"Use tf.make_tensor_proto(values, tf.{tensor.dtype})."
-        raise BadRequest((f"The input {key} takes {tensor}, but got {got}.", fix))
+        raise BadRequest(f"The input {key} takes {tensor}, but got {got}.", fix)
     shape = [dim.size for dim in proto.tensor_shape.dim]
     malformed = f"The input {key} does not hold values for its shape {shape!s:.80}."
     if min(shape, default=0) < 0 or len(shape) > 32 or proto.tensor_shape.unknown_rank:
-        raise BadRequest((malformed, "Give every size."))
+        raise BadRequest(malformed, "Give every size.")
     # A short list is filled up with its last value, so a small message can ask for any size.
     count = math.prod(shape)
     filler = len(proto.string_val[-1]) if 0 < len(proto.string_val) < count else 0
@@ -120,10 +131,10 @@ def _read_tensor(proto: Any, key: str, tensor: TensorInfo) -> NDArray[Any]:
     try:
         return np.asarray(tf.make_ndarray(proto))
     except (ValueError, TypeError, OverflowError):
-        raise BadRequest((malformed, "Use tf.make_tensor_proto.")) from None
+        raise BadRequest(malformed, "Use tf.make_tensor_proto.") from None
 
 
-def write_tensor(array: NDArray[Any], proto: Any) -> None:
+def write_tensor(array: NDArray[Any], proto: TensorProto) -> None:
     if (field := _FIELDS.get(array.dtype.name)) is None:
         proto.CopyFrom(tf.make_tensor_proto(array))
         return
@@ -133,16 +144,14 @@ def write_tensor(array: NDArray[Any], proto: Any) -> None:
         proto.tensor_shape.dim.add(size=size)
     values = array.ravel().tolist()
     if array.dtype.hasobject:  # An input that is only passed through may still be text.
-        values = [each.encode() if type(each) is str else each for each in values]
+        values = [value.encode() if type(value) is str else value for value in values]
     getattr(proto, field).extend(values)
 
 
-def read_examples(input: Any) -> list[bytes]:
+def read_examples(input: input_pb2.Input) -> list[bytes]:
     """Takes the `input` of a Classify or Regress request."""
     shared = input.example_list_with_context
-    examples = [
-        each.SerializeToString() for each in (*input.example_list.examples, *shared.examples)
-    ]
+    examples = [e.SerializeToString() for e in (*input.example_list.examples, *shared.examples)]
     return with_context(shared.context.SerializeToString(), examples)
 
 
@@ -153,12 +162,10 @@ def with_context(context: bytes, examples: Sequence[bytes]) -> list[bytes]:
     return [context + example for example in examples]
 
 
-def named_signature(
-    name: str, signatures: Mapping[str, Signature], status: str = "INVALID_ARGUMENT"
-) -> Signature:
+def named_signature(name: str, signatures: Signatures, status: str = _INVALID) -> Signature:
     if name not in signatures:
         hint = suggest(name[:80], signatures)
-        raise BadRequest((f"There is no signature {name!r:.80}.", hint), status=status)
+        raise BadRequest(f"There is no signature {name!r:.80}.", hint, status)
     return signatures[name]
 
 
@@ -167,15 +174,9 @@ def shape_problems(inputs: Mapping[str, Any], signature: Signature) -> Iterator[
     for key, array in inputs.items():
         tensor, got = signature.inputs[key], getattr(array, "shape", None)
         if tensor.shape is not None and got is not None and not _fits(got, tensor.shape):
-            fix = (
-                "Put one row in a list of its own."
-                if _fits(got, tensor.shape[1:])
-                else "Send that shape."
-            )
-            yield (
-                f"The input {key} takes {tensor}, but got {describe_tensor(tensor.dtype, got)}.",
-                fix,
-            )
+            is_one_row, sent = _fits(got, tensor.shape[1:]), describe_tensor(tensor.dtype, got)
+            fix = "Put one row in a list of its own." if is_one_row else "Send that shape."
+            yield f"The input {key} takes {tensor}, but got {sent}.", fix
 
 
 def _fits(got: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:

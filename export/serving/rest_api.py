@@ -5,36 +5,32 @@ import json
 import re
 import time
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 import orjson
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 from numpy.typing import NDArray
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from export.serving.model_manager import ModelManager, NamedArrays, Servable
-from export.serving.protocol import MAX_REQUEST_BYTES, BadRequest, too_large
-from export.serving.rest_requests import (
-    COLUMNS,
-    EXAMPLES,
-    NUMBERS_IN_JSON,
-    ROWS,
-    check_has_rows,
-    parse_request,
-)
+from export.graphs.signatures import NamedArrays
+from export.serving import rest_requests
+from export.serving.model_manager import ModelManager, Servable
+from export.serving.protocol import MAX_REQUEST_BYTES, PREDICT, REGRESS, BadRequest, too_large
+from export.serving.rest_requests import COLUMNS, EXAMPLES, ROWS
 
 _VERSION = r"(?:/versions/(?P<version>\d{1,18})|/labels/(?P<label>[^/:]+))?"
 _URLS = {
     "POST": re.compile(
-        rf"(?i:/v1/models)/(?P<name>[^/:]+){_VERSION}:(?P<verb>classify|regress|predict)"
+        rf"(?i:/v1/models)/(?P<name>[^/:]+){_VERSION}:(?P<method>classify|regress|predict)"
     ),
-    "GET": re.compile(rf"(?i:/v1/models)(?:/(?P<name>[^/:]+))?{_VERSION}(?P<verb>/metadata)?"),
+    "GET": re.compile(rf"(?i:/v1/models)(?:/(?P<name>[^/:]+))?{_VERSION}(?P<method>/metadata)?"),
 }
 _HTTP_CODES = {
     **dict.fromkeys(["INVALID_ARGUMENT", "FAILED_PRECONDITION", "OUT_OF_RANGE"], 400),
@@ -66,18 +62,16 @@ class RestApi:
     async def _answer(self, request: Request) -> bytes:
         host = re.sub(r":\d+$", "", request.headers.get("host", "localhost")).lower()
         if self._hosts and host not in self._hosts:
-            cause = f"This server answers to localhost, not to {host:.80}."
-            raise BadRequest((cause, "Start it with --host=0.0.0.0."), status="PERMISSION_DENIED")
+            problem = f"This server answers to localhost, not to {host:.80}."
+            raise BadRequest(problem, "Start it with --host=0.0.0.0.", "PERMISSION_DENIED")
         path = request.scope["raw_path"].decode("latin-1")
         if not (url := request.method in _URLS and _URLS[request.method].fullmatch(path)):
             model = f"/v1/models/{self._model.name}"
             fix = f"POST to {model}:predict, or GET {model}."
             status = "INVALID_ARGUMENT" if path.lower().startswith("/v1/") else "NOT_FOUND"
-            raise BadRequest(
-                (f"Malformed request: {request.method} {path:.200}.", fix), status=status
-            )
+            raise BadRequest(f"Malformed request: {request.method} {path:.200}.", fix, status)
         name, version = unquote(url["name"] or ""), int(url["version"]) if url["version"] else None
-        if not url["verb"]:
+        if not url["method"]:
             return orjson.dumps(_as_json(self._model.status(name, version)))
         body = await _body(request)
         served = self._model.find(name, version, url["label"])
@@ -86,15 +80,8 @@ class RestApi:
             signatures = _as_json(served.signature_map)
             return orjson.dumps({"model_spec": spec, "metadata": {"signature_def": signatures}})
         if len(body) < _SMALL_BYTES and served.seconds_per_call < _QUICK_SECONDS:
-            return _timed_reply(url["verb"], body, served)
-        return await run_in_threadpool(_timed_reply, url["verb"], body, served)
-
-
-def _timed_reply(verb: str, body: bytes, served: Servable) -> bytes:
-    start = time.perf_counter()
-    reply = reply_to(verb, body, served)
-    served.seconds_per_call = time.perf_counter() - start
-    return reply
+            return _reply(url["method"], body, served)
+        return await run_in_threadpool(_reply, url["method"], body, served)
 
 
 async def _body(request: Request) -> bytes:
@@ -110,51 +97,52 @@ async def _body(request: Request) -> bytes:
     try:
         return zlib.decompressobj(wbits=31).decompress(b"".join(parts), MAX_REQUEST_BYTES + 1)
     except zlib.error:
-        raise BadRequest(("The body is not gzip, as its header says.", "Mend either.")) from None
+        raise BadRequest("The body is not gzip, as its header says.", "Mend either.") from None
 
 
-def _as_json(message: Any) -> dict[str, Any]:
-    return dict(
-        MessageToDict(
-            message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-        )
+def _as_json(message: Message) -> dict[str, Any]:
+    return MessageToDict(
+        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
 
 
-def reply_to(verb: str, body: bytes, served: Servable) -> bytes:
-    forms = (ROWS, COLUMNS) if verb == "predict" else (EXAMPLES,)
-    name, form, inputs = parse_request(body, served.signatures, forms)
+def _reply(method: str, body: bytes, served: Servable) -> bytes:
+    start = time.perf_counter()
+    forms = (ROWS, COLUMNS) if method == PREDICT else (EXAMPLES,)
+    name, form, inputs = rest_requests.parse_request(body, served.source.signatures, forms)
     reply: Any
-    if verb == "predict":
+    if method == PREDICT:
         reply = _predictions(served.predict(name, inputs), form)
-    elif verb == "regress":
+    elif method == REGRESS:
         reply = {"results": _writable("outputs", served.regress(name, inputs["inputs"]))}
     else:
         rows = served.classify(name, inputs["inputs"])
         reply = {"results": [[(label, _number(score)) for label, score in row] for row in rows]}
-    return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+    content = orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+    served.seconds_per_call = time.perf_counter() - start
+    return content
 
 
 def _predictions(outputs: NamedArrays, form: str) -> dict[str, Any]:
     if form == ROWS:
-        check_has_rows(outputs)
+        rest_requests.check_has_rows(outputs)
     values = {key: _writable(key, array) for key, array in outputs.items()}
     key = "predictions" if form == ROWS else "outputs"
     if len(values) == 1:
         return {key: next(iter(values.values()))}
     if form == COLUMNS:
         return {key: values}
-    return {
-        key: [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
-    }
+    rows = zip(*values.values(), strict=True)
+    return {key: [dict(zip(values, row, strict=True)) for row in rows]}
 
 
 def _writable(key: str, array: NDArray[Any]) -> Any:
     """Numbers stay in their array, from which orjson writes a float32's own few digits."""
+    convert: Callable[[Any], object]
     if array.dtype.hasobject:
         convert = _base64 if key.endswith("_bytes") else _text
-    elif array.dtype.name not in NUMBERS_IN_JSON:
-        raise BadRequest((f"JSON cannot carry the {array.dtype} output {key}.", "Use gRPC."))
+    elif array.dtype.name not in rest_requests.JSON_DTYPES:
+        raise BadRequest(f"JSON cannot carry the {array.dtype} output {key}.", "Use gRPC.")
     elif array.dtype.kind != "f" or np.isfinite(array).all():
         return np.ascontiguousarray(array) if array.ndim else array[()]
     else:
@@ -163,18 +151,18 @@ def _writable(key: str, array: NDArray[Any]) -> Any:
     try:
         items[:] = list(map(convert, array.flat))
     except UnicodeDecodeError:
-        cause = f"The output {key} is not UTF-8, so a client could not parse Serving's reply."
-        raise BadRequest((cause, f"Name it {key}_bytes, or use gRPC.")) from None
+        problem = f"The output {key} is not UTF-8, so a client could not parse Serving's reply."
+        raise BadRequest(problem, f"Name it {key}_bytes, or use gRPC.") from None
     return items.reshape(array.shape).tolist()
 
 
-def _text(item: Any) -> Any:
-    return item.decode() if type(item) is bytes else item
+def _text(item: str | bytes) -> str:
+    return item.decode() if isinstance(item, bytes) else item
 
 
-def _base64(item: Any) -> Any:
-    return {"b64": base64.b64encode(item if type(item) is bytes else item.encode()).decode()}
+def _base64(item: str | bytes) -> dict[str, str]:
+    return {"b64": base64.b64encode(item if isinstance(item, bytes) else item.encode()).decode()}
 
 
-def _number(item: Any) -> Any:
+def _number(item: float) -> float | orjson.Fragment:
     return item if np.isfinite(item) else orjson.Fragment(json.dumps(float(item)))

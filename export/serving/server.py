@@ -39,10 +39,15 @@ def listen(model: ModelManager, host: str, rest_port: int, grpc_port: int) -> No
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         rest = uvicorn.Server(config)
+
+        def stop(number: int, frame: FrameType | None) -> None:
+            rest.handle_exit(number, frame)
+            threading.Thread(target=rpc.stop, args=[_SHUTDOWN_SECONDS]).start()
+
         with (
             model.polling(),
             _grpc_server(model, address, grpc_port) as (rpc, port),
-            _stopping(rest, rpc),
+            handling_signals(STOP_SIGNALS, stop),
         ):
             notify(
                 f"REST: http://{address}:{rest_port}/v1/models/{model.name}\ngRPC: {address}:{port}"
@@ -55,15 +60,12 @@ def listen(model: ModelManager, host: str, rest_port: int, grpc_port: int) -> No
 
 
 def _rest_socket(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
-        )
+        return socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
-        raise ConfigError(
-            f"Cannot listen at {host}:{port}: {error.strerror}.",
-            "Check --host, or use another --rest_api_port.",
-        ) from None
+        problem = f"Cannot listen at {host}:{port}: {error.strerror}."
+        raise ConfigError(problem, "Check --host, or use another --rest_api_port.") from None
 
 
 @contextlib.contextmanager
@@ -81,13 +83,3 @@ def _grpc_server(model: ModelManager, address: str, port: int) -> Iterator[tuple
         yield server, port
     finally:
         server.stop(_SHUTDOWN_SECONDS).wait()
-
-
-@contextlib.contextmanager
-def _stopping(rest: uvicorn.Server, rpc: grpc.Server) -> Iterator[None]:
-    def stop(number: int, frame: FrameType | None) -> None:
-        rest.handle_exit(number, frame)
-        threading.Thread(target=rpc.stop, args=[_SHUTDOWN_SECONDS]).start()
-
-    with handling_signals(STOP_SIGNALS, stop):
-        yield

@@ -7,20 +7,18 @@ from typing import Any
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
-from tensorflow_serving.apis import prediction_log_pb2
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from estimator_base.errors import ExportError
 from export.graphs.signatures import DEFAULT_SIGNATURE
 from export.predictor import Predictor, feed_converter
-from export.serving.protocol import read_examples, read_inputs
+from export.serving.protocol import PREDICT, read_examples, read_inputs
 
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 _MAX_REQUESTS = 1000
 
 
-def write_warm_up(
-    folder: Path, predictor: Predictor, requests: Mapping[str, Mapping[str, Any]]
-) -> None:
+def write_warm_up(predictor: Predictor, requests: Mapping[str, Mapping[str, Any]]) -> None:
     """Takes inputs for each signature. One bad record fails a load, so each is tried first."""
     records = []
     for name, inputs in requests.items():
@@ -28,26 +26,27 @@ def write_warm_up(
             predictor(inputs, name)
         except ExportError:
             continue
-        signature, log = predictor.signatures[name], prediction_log_pb2.PredictionLog()
+        signature, log = predictor.signatures[name], PredictionLog()
         request = getattr(log, f"{signature.method}_log").request
         request.model_spec.signature_name = name
         for key, value in inputs.items():
             array = feed_converter(key, signature.inputs[key])(value)
-            if signature.method == "predict":
+            if signature.method == PREDICT:
                 request.inputs[key].CopyFrom(tf.make_tensor_proto(array))
             else:
                 request.input.example_list.examples.extend(map(tf.train.Example.FromString, array))
         records.append(log.SerializeToString())
     if records:
-        (folder / WARM_UP_FILE).parent.mkdir(exist_ok=True)
-        with tf.io.TFRecordWriter(str(folder / WARM_UP_FILE)) as writer:
+        file = Path(predictor.path, WARM_UP_FILE)
+        file.parent.mkdir(exist_ok=True)
+        with tf.io.TFRecordWriter(str(file)) as writer:
             for record in records[:_MAX_REQUESTS]:
                 writer.write(record)
 
 
-def warm_up(predictor: Predictor, folder: Path) -> None:
+def warm_up(predictor: Predictor) -> None:
     """Raises ExportError where Serving would fail the load."""
-    for log in read_warm_up(folder) if (folder / WARM_UP_FILE).exists() else ():
+    for log in read_warm_up(Path(predictor.path)):
         kind = log.WhichOneof("log_type")
         if kind == "session_run_log":
             raise ExportError("A record is a session_run_log, which Serving does not warm up with.")
@@ -60,15 +59,12 @@ def warm_up(predictor: Predictor, folder: Path) -> None:
                 predictor({"inputs": read_examples(request.input)}, name)
 
 
-def read_warm_up(folder: Path) -> list[Any]:
-    """Returns its PredictionLogs."""
+def read_warm_up(folder: Path) -> list[PredictionLog]:
+    if not (folder / WARM_UP_FILE).exists():
+        return []
     try:
-        records = list(
-            itertools.islice(
-                tf.compat.v1.io.tf_record_iterator(str(folder / WARM_UP_FILE)), _MAX_REQUESTS + 1
-            )
-        )
-        logs = [prediction_log_pb2.PredictionLog.FromString(record) for record in records]
+        records = tf.compat.v1.io.tf_record_iterator(str(folder / WARM_UP_FILE))
+        logs = list(map(PredictionLog.FromString, itertools.islice(records, _MAX_REQUESTS + 1)))
     except (tf.errors.OpError, DecodeError):
         raise ExportError("It is not an uncompressed TFRecord file of PredictionLogs.") from None
     if len(logs) > _MAX_REQUESTS:
