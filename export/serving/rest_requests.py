@@ -3,12 +3,11 @@
 import base64
 import itertools
 import json
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jiter
 import numpy as np
-import orjson
 import tensorflow as tf
 from numpy.typing import NDArray
 
@@ -74,13 +73,8 @@ def _json(body: bytes) -> Any:
     if len(body) > protocol.MAX_REQUEST_BYTES:
         raise protocol.too_large()
     try:
-        # orjson is several times as fast, but has no NaN or Infinity.
-        if b"NaN" not in body and b"Infinity" not in body:
-            return orjson.loads(body)
-        if re.search(rb"\\u[dD][89a-fA-F]", body):
-            json.dumps(json.loads(body), ensure_ascii=False).encode()  # Refuses half a character.
-        return json.loads(body.decode())
-    except (ValueError, RecursionError) as error:
+        return jiter.from_json(body, allow_inf_nan=True)
+    except ValueError as error:
         problem = f"The request is not JSON ({error!s:.200})."
         raise BadRequest(problem, "Send UTF-8 JSON with no byte-order mark.") from None
 

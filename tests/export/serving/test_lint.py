@@ -151,6 +151,10 @@ COLUMNS = {key: [value] for key, value in ROW.items()}
         ({"instances": [ROW], "inputs": COLUMNS}, ["exactly one of"]),
         ({"instances": [ROW], "signature_name": "serving"}, ["Did you mean 'serving_default'"]),
         ({"examples": [ROW]}, ["is for Classify and Regress"]),
+        ({"instances": [ROW | {"x": [2**70, 1]}]}, []),
+        ({"instances": [ROW | {"x": [10**400, 1]}]}, ["cannot hold"]),
+        ({"instances": [ROW | {"count": 2**70}]}, ["cannot hold"]),
+        ({"instances": [ROW | {"word": "\ud800"}]}, ["not JSON"]),
         ("{", ["not JSON"]),
         pytest.param("[" * 10**5, ["not JSON"], id="deep"),
     ],
@@ -165,6 +169,12 @@ def test_a_request_is_told_what_is_missing_extra_or_wrong(request_, problems):
 
 def test_a_whole_number_in_an_example_is_int64_whatever_the_model_wants():
     folder = built(from_examples(lambda x: {"outputs": x}), method="regress")()
-    for value, faults in (("1.0", 0), ("1", 1)):
+    for value, faults in (("1.0", 0), ("1", 1), (2**70, 0), (2**63, 1), (10**400, 1)):
         Path("request.json").write_text(f'{{"examples": [{{"x": {value}}}]}}')
         assert len(check(folder, request="request.json").faults) == faults
+
+
+def test_a_load_fault_has_the_errors_own_problem_and_fix():
+    (finding,) = check(cut_short()).findings
+    assert "is cut short or is no SavedModel" in finding.problem
+    assert finding.fix == "Copy or export it again."
