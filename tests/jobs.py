@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from estimator_base.storage.folder import Storage
+from export.store import ExportStore
 from tests.support import versions_in
 from trainer import retrain
-from trainer.retraining.history import read_history
+from trainer.retraining.job_store import JobStore
 
 
 def sales(seed, rows=1000, rule=lambda a, b: 3 * a, shops=("north", "south")):
@@ -51,4 +53,5 @@ def versions(folder="serving"):
 
 
 def history(folder="job"):
-    return list(read_history(Path(folder)))
+    storage = Storage(Path(folder))
+    return list(JobStore.open(storage, ExportStore(storage / "export")).history())

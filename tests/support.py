@@ -12,6 +12,11 @@ import tensorflow as tf
 from estimator_base.storage.folder import Storage
 from export.store import ExportStore
 from trainer import run_experiment
+from trainer.config import Config
+from trainer.model.runtime import Runtime
+from trainer.plan import build_model, load_data, plan_run
+from trainer.plugins import Plugins
+from trainer.run_dir.run_dir import RunDir
 
 ROOT = Path(__file__).parent.parent
 v1 = tf.compat.v1
@@ -96,3 +101,11 @@ def write_idx(path, array):
 
 def versions_in(export_dir):
     return [version.path for version in ExportStore(Storage(Path(export_dir))).versions()]
+
+
+def prepared(folder, *, for_training=True, **settings):
+    """Returns the plan, the data and the model of a run, before any training."""
+    config, run = Config(**settings), RunDir.open(Storage(folder))
+    plan = plan_run(config, Plugins.from_config(config), run, Runtime(), for_training=for_training)
+    data = load_data(plan)
+    return plan, data, build_model(plan, data)

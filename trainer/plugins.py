@@ -1,14 +1,18 @@
 """The model, inputs and params that a config names."""
 
+import contextlib
 import dataclasses
-from collections.abc import Collection
+import random
+from collections.abc import Collection, Iterator
 from typing import Any
+
+import numpy as np
 
 from estimator_base.errors import ConfigError, suggest
 from estimator_base.fingerprints import code_fingerprint
 from estimator_base.plugins.loader import as_tf1_if, load_plugins
 from estimator_base.plugins.params import resolve_params
-from estimator_base.plugins.registry import Origin
+from estimator_base.plugins.registry import Origin, Plugin
 from estimator_base.user_code import is_users_file
 from export.registry import RECEIVERS
 from input_fns.readers.registry import AUTO
@@ -23,6 +27,8 @@ SUPPLIED_PARAMS = ("batch_size", "seed", "train_steps", "data", "eval_data", "sp
 
 @dataclasses.dataclass(frozen=True)
 class Plugins:
+    """What a run calls."""
+
     model: ModelPlugin
     input: InputPlugin
     # None when nothing can give evaluation data.
@@ -32,10 +38,10 @@ class Plugins:
     batch_size: Rule
 
     @classmethod
-    def named_by(cls, config: Config) -> "Plugins":
+    def from_config(cls, config: Config) -> "Plugins":
         load_plugins(config.plugin_sources, config.tf1)
         if config.model is None:
-            raise ConfigError(f"Name a model with --model. {suggest('', MODELS.all())}")
+            raise ConfigError("Name a model with --model.", suggest("", MODELS.all()))
         with as_tf1_if(config.tf1):
             model = MODELS.find(config.model).for_run(config.tf1)
             input = INPUTS.find(config.input or model.input or AUTO).for_run(config.tf1)
@@ -44,8 +50,10 @@ class Plugins:
                 eval_input = INPUTS.find(config.eval_input).for_run(config.tf1)
 
         given = dict(config.params or {})  # type: ignore[arg-type]
-        for name in given.keys() & set(SUPPLIED_PARAMS):
-            raise ConfigError(f"The trainer supplies the param {name}. Set it with its own flag.")
+        if supplied := sorted(given.keys() & set(SUPPLIED_PARAMS)):
+            raise ConfigError(
+                f"The trainer supplies the param {supplied[0]}.", "Set it with its own flag."
+            )
         defaults: dict[str, Any] = {}
         for plugin in filter(None, (eval_input, input, model)):
             defaults |= plugin.params or {}
@@ -66,14 +74,20 @@ class Plugins:
         plugins = filter(None, (self.model, self.input, self.eval_input))
         known = {name for plugin in plugins for name in plugin.params or ()} | set(read_by_inputs)
         known -= set(SUPPLIED_PARAMS)
-        for name in sorted(self.params.keys() - known):
-            raise ConfigError(f"{self.model.name} has no param {name!r}. {suggest(name, known)}")
+        if unknown := sorted(self.params.keys() - known):
+            raise ConfigError(
+                f"{self.model.name} has no param {unknown[0]!r}.", suggest(unknown[0], known)
+            )
+
+    @property
+    def receivers(self) -> list[Plugin]:
+        return list(RECEIVERS.all().values())
 
     def code_fingerprint(self) -> str:
         return code_fingerprint(self.model.function, self.input.function)
 
     def origins(self) -> list[Origin]:
-        plugins = filter(None, (self.model, self.input, self.eval_input, *RECEIVERS.all().values()))
+        plugins = filter(None, (self.model, self.input, self.eval_input, *self.receivers))
         return [plugin.origin for plugin in plugins]
 
     def sources(self) -> list[str]:
@@ -86,3 +100,19 @@ class Plugins:
             if origin.file and is_users_file(origin.file)
         ]
         return list(dict.fromkeys(sources))
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds Python's and NumPy's global generators, and gives the caller's state back after.
+
+    `tf_random_seed` is not enough: Keras's and `v1.layers`' initialisers draw from Python's.
+    """
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

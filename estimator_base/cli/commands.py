@@ -3,13 +3,14 @@
 import dataclasses
 import inspect
 import sys
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from absl import flags
 
-from estimator_base.cli.help import command_help, program_help
 from estimator_base.cli.settings import switch
+from estimator_base.display import format_table
 from estimator_base.errors import ConfigError, EstimatorTrainerError, TryAgainLater, suggest
 from estimator_base.process import exit_quickly
 from estimator_base.signals import stoppable
@@ -18,6 +19,9 @@ from estimator_base.signals import stoppable
 Command = Callable[..., Any]
 # How the metavar ends of a last positional setting that takes a list, as in "DIR [DIR ...]".
 _AND_MORE = " ...]"
+_WIDTH = 96
+_HELP_COLUMN = 28
+_FLAGFILE = ("--flagfile=FILE", "Read more flags from a file, one a line.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,11 +75,11 @@ class Program:
         if not named:
             commands = {**self.commands, **self.raw_commands}
             summaries = {name: _summary(function) for name, function in commands.items()}
-            pages.append(program_help(self.name, self.summary, summaries, self.default_command))
+            pages.append(_program_help(self.name, self.summary, summaries, self.default_command))
         if name := named or self.default_command:
             function = self.commands[name]
             pages.append(
-                command_help(f"{self.name} {name}", _summary(function), *_split_fields(function))
+                _command_help(f"{self.name} {name}", _summary(function), *_split_fields(function))
             )
         return "\n\n".join(pages)
 
@@ -119,3 +123,41 @@ def _parse_flags(function: Command, arguments: list[str], command: str) -> dict[
         )
     given = {name: values[name].value for name in values if values[name].present}
     return given | {field.name: word for field, word in zip(positional, words, strict=True)}
+
+
+def _program_help(name: str, summary: str, commands: Mapping[str, str], default: str | None) -> str:
+    usage = f"usage: {name} {'[VERB]' if default else 'VERB'} [--flag=value ...]"
+    hint = f"The default verb is {default}. " if default else ""
+    listed = format_table(commands.items(), indent="  ")
+    return f"{usage}\n\n{summary}\n\nVerbs:\n{listed}\n\n{hint}See also `{name} VERB --help`."
+
+
+def _command_help(
+    command: str,
+    summary: str,
+    positional: Sequence[dataclasses.Field[Any]],
+    flags: Sequence[dataclasses.Field[Any]],
+) -> str:
+    words = [field.metadata["metavar"] for field in positional]
+    groups: dict[str, list[str]] = {}
+    for field in (*positional, *flags):
+        groups.setdefault(field.metadata["group"], []).append(_entry(*_describe(field)))
+    groups["Output"] = groups.pop("Output")  # Declared first, and of the least interest.
+    groups["More"] = [_entry(*_FLAGFILE)]
+    sections = [f"{title}:\n" + "\n".join(entries) for title, entries in groups.items()]
+    usage = " ".join(["usage:", command, *words, "[--flag=value ...]"])
+    return "\n\n".join([usage, summary, *sections])
+
+
+def _describe(field: dataclasses.Field[Any]) -> tuple[str, str]:
+    metavar, help = field.metadata["metavar"], field.metadata["help"]
+    if not field.kw_only:
+        return metavar, help
+    if metavar and field.default not in (None, ()):
+        help += f" Default: {field.default}."
+    return f"--{field.name}={metavar}".removesuffix("="), help
+
+
+def _entry(name: str, help: str) -> str:
+    first = f"  {name}  ".ljust(_HELP_COLUMN)
+    return textwrap.fill(help, _WIDTH, initial_indent=first, subsequent_indent=" " * _HELP_COLUMN)

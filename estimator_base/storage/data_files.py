@@ -60,6 +60,11 @@ def modified_at(file: PathLike) -> int:
     return os.stat(file).st_mtime_ns
 
 
+def changed_at(file: PathLike) -> int:
+    """Like `modified_at`, but no program can set it back."""
+    return os.stat(file).st_ctime_ns
+
+
 def file_stamp(file: str) -> str:
     """Returns a text that changes with any write, even one that then sets the file's time back."""
     try:

@@ -92,3 +92,20 @@ SEARCH_FORMAT = StoredFormat("search.json", 1)
 JOB_FORMAT = StoredFormat("job.json", 1)
 # Each line is a document.
 HISTORY_FORMAT = StoredFormat("history.jsonl", 1)
+
+
+def stored_as(key: str, **options: Any) -> Any:
+    """Declares a dataclass field whose key in a released format is not its name."""
+    return dataclasses.field(metadata={"key": key}, **options)
+
+
+def to_document(value: Any) -> Document:
+    """Returns a dataclass's fields under their stored keys."""
+    fields = dataclasses.fields(value)
+    return {field.metadata.get("key", field.name): getattr(value, field.name) for field in fields}
+
+
+def from_document(cls: type[_Parsed], document: Document) -> _Parsed:
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    names = {field.metadata.get("key", field.name): field.name for field in fields}
+    return cls(**{names[key]: value for key, value in document.items()})

@@ -161,8 +161,8 @@ class FeatureType:
         if feature.hash_buckets:
             facts.append(f"hashed into {feature.hash_buckets:,} ids")
         if isinstance(feature.mean, float) and not isinstance(feature.deviation, Sequence):
-            mean, deviation = format_number(feature.mean), format_number(feature.deviation or 1)
-            facts.append(f"mean {mean}, deviation {deviation}")
+            deviation = format_number(feature.deviation) if feature.deviation else "–"
+            facts.append(f"mean {format_number(feature.mean)}, deviation {deviation}")
         if feature.has_missing:
             facts.append("some missing")
         return facts

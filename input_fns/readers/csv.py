@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from estimator_base.errors import DataError
 from input_fns.column import Column
-from input_fns.readers.base import ReadOptions
+from input_fns.readers.base import MAX_BLOCK_LENGTH, MAX_LINE_LENGTH, Lines, ReadOptions, open_lines
 from input_fns.readers.csv_dialect import SPACES, Dialect, find_dialect, split_records
-from input_fns.readers.text_lines import MAX_BLOCK_LENGTH, MAX_LINE_LENGTH, Lines, open_lines
 from input_fns.table import Table, rows_per_chunk
 
 # A list of fields for each record, and the line that each starts on.

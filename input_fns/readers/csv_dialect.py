@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_base.errors import DataError
-from input_fns.readers.base import ReadOptions, clean_names
-from input_fns.readers.text_lines import open_lines
+from input_fns.readers.base import ReadOptions, clean_names, open_lines
 
 _SEPARATORS = "\t;,|"
 _LINES_TO_SNIFF = 200

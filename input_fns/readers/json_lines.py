@@ -10,8 +10,7 @@ import jiter
 
 from estimator_base.errors import DataError
 from input_fns.column import Column
-from input_fns.readers.base import ReadOptions
-from input_fns.readers.text_lines import open_lines
+from input_fns.readers.base import ReadOptions, open_lines
 from input_fns.table import Table, check_column_count
 
 _LINES_PER_CHUNK = 16_384

@@ -6,11 +6,8 @@ import tensorflow as tf
 
 from input_fns import Arrays, DataError, Feature, register_input
 from model_fns import register_model
-from tests.support import line, points, points_of, run, saved_steps, v1, weights
+from tests.support import line, points, points_of, prepared, run, saved_steps, v1, weights
 from trainer import ConfigError, run_experiment
-from trainer.config import Config
-from trainer.experiment import Experiment
-from trainer.plugins import Plugins
 
 X, Y = points_of()
 
@@ -103,7 +100,7 @@ def test_an_unusable_input_is_refused_and_leaves_nothing(input, message):
 
 
 def test_an_endless_evaluation_that_hides_it_stops_at_the_cap(monkeypatch):
-    monkeypatch.setattr("trainer.loop.evaluation.MOST_BATCHES_IN_A_PASS", 200)
+    monkeypatch.setattr("trainer.evaluation.evaluator.MAX_BATCHES_PER_PASS", 200)
 
     def endless(mode):
         return of_unknown_length(rows().batch(50).repeat())
@@ -181,12 +178,11 @@ def test_workers_never_share_a_batch_wherever_they_resume(start, tmp_path):
     def numbered(mode):
         return tf.data.Dataset.range(10).map(lambda n: ({"x": tf.zeros([1, 3])}, [float(n)]))
 
-    config = Config(model=line, input=numbered)
-    feed = Experiment(config, Plugins.named_by(config), tmp_path, to_train=True).data.train
+    _, data, _ = prepared(tmp_path, model=line, input=numbered)
     firsts = []
     for rank in range(3):
         with tf.Graph().as_default():
-            input_fn, hooks = feed.endless(start + rank, 3)
+            input_fn, hooks = data.train.repeated(start + rank, 3)
             _, labels = input_fn()
             with tf.compat.v1.train.MonitoredSession(hooks=hooks) as session:
                 firsts += session.run(labels).tolist()

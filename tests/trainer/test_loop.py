@@ -11,7 +11,7 @@ from model_fns import ModelError, register_estimator
 from tests.support import line, plane, points, points_of, regress, run, saved_steps, v1, weights
 from tests.tables import people
 from trainer import ConfigError, evaluate_run, run_experiment
-from trainer.loop.threads import session_config
+from trainer.model.runtime import session_config
 
 
 def network(features, labels, mode):
@@ -94,7 +94,7 @@ def test_old_checkpoints_are_removed():
 
 
 def test_a_long_run_saves_by_the_clock(monkeypatch):
-    monkeypatch.setattr("trainer.loop.training_hook.CHECKPOINT_SECONDS", 0.05)
+    monkeypatch.setattr("trainer.training.loop.CHECKPOINT_SECONDS", 0.05)
     run(train_steps=6000)
     assert len(saved_steps("run")) > 1
 

@@ -160,9 +160,9 @@ def test_features_that_a_model_changes_are_preprocessed_as_changed():
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr("trainer.feeding.row_feed.MOST_BYTES_IN_MEMORY", 0)
-    monkeypatch.setattr("trainer.feeding.from_disk._BYTES_A_BLOCK", 200)
-    monkeypatch.setattr("trainer.feeding.from_disk._BLOCKS_A_WINDOW", 100)
+    monkeypatch.setattr("trainer.inputs.array_pipeline.MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("trainer.inputs.batching._BYTES_PER_BLOCK", 200)
+    monkeypatch.setattr("trainer.inputs.batching._BLOCKS_PER_WINDOW", 100)
     monkeypatch.setattr("input_fns.spool.MAX_BYTES_BEFORE_SPILLING", 1)
     monkeypatch.setattr("input_fns.table.MAX_ROWS_PER_CHUNK", 300)
 
@@ -186,7 +186,7 @@ def test_data_on_disk_resumes_exactly_and_evaluates_as_in_memory(little_memory, 
     run(**settings, train_steps=17)
     run(**settings, train_steps=40)
     assert weights("run") == weights("whole")
-    monkeypatch.setattr("trainer.feeding.row_feed.MOST_BYTES_IN_MEMORY", 2**30)
+    monkeypatch.setattr("trainer.inputs.array_pipeline.MAX_BYTES_IN_MEMORY", 2**30)
     assert evaluate_run(model_dir="run", eval_data=FRAME).metrics == pytest.approx(whole.metrics)
 
 

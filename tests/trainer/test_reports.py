@@ -12,12 +12,19 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from estimator_base.display import Series
+from model_fns.tasks.base import Predictions
+from model_fns.tasks.classification import (
+    BINARY,
+    MULTICLASS,
+    confusion_matrix,
+    roc_plots,
+    roc_points,
+)
 from tests.conftest import DATA_SETTING
 from tests.jobs import call, deliver, sales, shuffled
 from trainer import ConfigError, new_plugin, report, rollback, run_experiment, tune
 from trainer.__main__ import main
-from trainer.metrics.scorer import BINARY, CLASSES, Scored
-from trainer.reports.predictions import confusion, roc_chart, roc_points
 
 MARKUP = "<img src=x onerror=document.title='run'>"
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
@@ -270,13 +277,13 @@ def test_a_card_needs_no_tensorflow(marked_up):
 def test_what_is_drawn_does_not_grow_with_rows_or_classes():
     random, rows = np.random.default_rng(0), 500_000
     truth, guess = random.integers(1000, size=(2, rows))
-    matrix = confusion(Scored(CLASSES, truth, guess, *np.ones((3, rows))), [])
+    matrix = confusion_matrix(Predictions(MULTICLASS, truth, guess, np.ones(rows)), [])
     assert (len(matrix.names), matrix.names[-1]) == (16, "(others)")
     assert np.sum(matrix.counts) == rows
 
     positive = random.normal(truth % 2)
-    scored = Scored(BINARY, truth % 2, guess % 2, np.ones(rows), positive, positive)
+    scored = Predictions(BINARY, truth % 2, guess % 2, np.ones(rows), positive, positive)
     false, true = np.transpose(roc_points(scored))
     assert len(false) <= 400
     assert np.trapezoid(true, false) == pytest.approx(scored.value("auc"), abs=1e-3)
-    assert roc_chart({"": ("c0", roc_points(scored.take(scored.truth == 1)))}) == []
+    assert roc_plots([Series("", roc_points(scored.take(scored.labels == 1)))]) == []

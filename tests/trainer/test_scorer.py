@@ -1,59 +1,84 @@
 import dataclasses
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from export import load_predictor
+from model_fns.tasks.classification import MULTICLASS
+from tests.support import prepared
 from tests.tables import people, reversals
-from trainer import run_experiment
-from trainer.config import Config
-from trainer.experiment import Experiment
-from trainer.metrics.evaluation_graph import EvaluationGraph
-from trainer.metrics.rows import Batch, Rows
-from trainer.metrics.scorer import METRICS, score, task_of
-from trainer.plugins import Plugins
+from trainer import report, retrain, run_experiment
+from trainer.evaluation.eval_graph import EvalGraph, EvalSession
+from trainer.evaluation.eval_set import Batch, EvalSet
+from trainer.evaluation.scores import ExportScorer, GraphScorer, evaluate, task_of_export
+from trainer.objective import Objective
 
 CASES = {
-    "two classes": {"model": "wide_deep", "data": people(), "weight": "count"},
-    "classes": {"model": "linear_classifier", "data": people(), "label": "city"},
-    "number": {"model": "linear_regression", "data": people(), "label": "price"},
-    "text": {"model": "seq2seq", "data": reversals(), "params": {"units": 16}, "train_steps": 60},
+    "binary": {"model": "wide_deep", "data": people(), "weight": "count"},
+    "multiclass": {"model": "linear_classifier", "data": people(), "label": "city"},
+    "regression": {"model": "linear_regression", "data": people(), "label": "price"},
+    "sequence": {
+        "model": "seq2seq",
+        "data": reversals(),
+        "params": {"units": 16},
+        "train_steps": 60,
+    },
 }
 
 
 def trained(folder, **settings):
-    settings = {"train_steps": 30, "model_dir": folder} | settings
-    result, config = run_experiment(**settings), Config(**settings)
-    experiment = Experiment(config, Plugins.named_by(config), folder, to_train=False)
-    return result, experiment, Rows.of_feed(experiment.data.eval, experiment.data.spec, None)
+    settings = {"train_steps": 30} | settings
+    result = run_experiment(**settings, model_dir=folder)
+    plan, data, model = prepared(folder, for_training=False, **settings)
+    return result, plan, model, EvalSet.of_pipeline(data.eval, data.spec, None)
 
 
-@pytest.mark.parametrize("task", CASES)
-def test_both_ways_of_scoring_agree_with_estimator_evaluate(task, tmp_path):
-    result, experiment, rows = trained(tmp_path / "run", **CASES[task])
+@pytest.mark.parametrize("name", CASES)
+def test_every_scorer_agrees_with_estimator_evaluate(name, tmp_path):
+    # Three of the rows have a class that training never saw.
+    unseen = people(100, seed=1).assign(label=lambda f: ["maybe"] * 3 + list(f.label[3:]))
+    more = {"eval_data": unseen} if name == "binary" else {}
+    result, plan, model, rows = trained(tmp_path / "run", **CASES[name], **more)
     predictor = load_predictor(result.saved_model)
-    assert task_of(predictor.signature(), rows) == task
-    expected = {name: result.metrics[name] for name in METRICS[task]}
-    if task == "two classes":  # Estimator's loss is not divided by the sum of the weights.
-        del expected["loss"]
-    scored = score(predictor, rows.spec, rows, task)
-    assert {name: scored.value(name) for name in expected} == pytest.approx(expected, rel=1e-3)
-    graph = EvaluationGraph.of(experiment.estimator, rows.spec, rows.first.labels)
-    for name, value in result.metrics.items():
-        with graph.measuring(name, experiment.checkpoints.latest()) as measure:
-            assert measure(rows.batches()) == pytest.approx(value, rel=1e-4)
+    task = task_of_export(predictor.signature(), rows)
+    assert (task.name, rows.unseen_share) == (name, 0.03 if more else 0)
+    expected = {metric: result.metrics[metric] for metric in task.metrics}
+    scores = evaluate(ExportScorer(predictor, rows.spec, task), rows)
+    assert scores.to_json() == pytest.approx(expected, rel=1e-3)
+
+    graph = EvalGraph.on_placeholders(model.estimator, rows.spec, rows.first.labels)
+    session = EvalSession(EvalGraph.from_bytes(graph.to_bytes()), None)
+    session.restore(plan.run.checkpoints.latest())
+    scores = evaluate(GraphScorer(session, rows.spec, Objective.parse("loss")), rows)
+    assert scores.to_json() == pytest.approx(result.metrics, rel=1e-4)
+
+
+def test_the_run_the_gate_and_the_report_give_the_same_accuracy_and_loss():
+    people().to_csv("rows.csv", index=False)
+    rows = people(100, seed=1).assign(count=lambda frame: 2 * frame["count"])
+    rows.assign(label=["maybe"] * 4 + list(rows.label[4:])).to_csv("test.csv", index=False)
+    job = {"model": "wide_deep", "data": "rows.csv", "eval_data": "test.csv", "weight": "count"}
+    for metric in ("accuracy", "loss"):
+        outcome = retrain(**job, model_dir=metric, gate=metric, settle_seconds=0)
+        assert outcome.scores["candidate"] == pytest.approx(outcome.metrics[metric], rel=1e-4)
+    page = re.sub(r"(<[^>]+>|\s)+", " ", Path(report("loss").path).read_text())
+    shown = re.search(r"auc accuracy loss this model (\S+) (\S+) (\S+)", page).groups()
+    expected = [outcome.metrics[metric] for metric in ("auc", "accuracy", "loss")]
+    assert list(map(float, shown)) == pytest.approx(expected, rel=1e-3)
 
 
 def test_classes_are_matched_by_name_and_an_unknown_one_is_wrong(tmp_path):
-    result, _, rows = trained(tmp_path / "run", **CASES["classes"])
-    predictor, (batch,) = load_predictor(result.saved_model), rows.batches()
-    plain = score(predictor, rows.spec, rows, "classes")
+    result, _, _, rows = trained(tmp_path / "run", **CASES["multiclass"])
+    scorer = ExportScorer(load_predictor(result.saved_model), rows.spec, MULTICLASS)
+    plain, (batch,) = scorer(rows), rows.batches()
     label = dataclasses.replace(
         rows.spec.label, vocabulary=["Oslo", *rows.spec.label.vocabulary[::-1]], classes=4
     )
     labels = np.where(np.arange(batch.rows) < 10, 0, 3 - batch.labels)
-    other = Rows([Batch(batch.features, labels)], dataclasses.replace(rows.spec, label=label))
-    right = (plain.guess == plain.truth)[10:].sum()
-    scored = score(predictor, rows.spec, other, "classes")
-    assert scored.value("accuracy") == pytest.approx(right / batch.rows)
-    assert scored.constant("accuracy") == pytest.approx(np.bincount(labels).max() / batch.rows)
+    other = EvalSet([Batch(batch.features, labels)], dataclasses.replace(rows.spec, label=label))
+    right = (plain.predicted == plain.labels)[10:].sum()
+    scores = evaluate(scorer, other)
+    assert scores.value("accuracy") == pytest.approx(right / batch.rows)
+    assert scores.baseline("accuracy") == pytest.approx(np.bincount(labels).max() / batch.rows)

@@ -1,1 +1,1 @@
-"""Runs, searches and jobs as HTML. `page.py` makes a report, and `card.py` a notebook's result."""
+"""One HTML page about runs, searches and retraining jobs."""

@@ -1,22 +1,29 @@
-"""One page from the folders of runs, searches and jobs."""
+"""One page from the folders of runs, searches and jobs, with several runs side by side."""
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from estimator_base.cli.settings import texts
+from estimator_base.display import Series
 from estimator_base.errors import ConfigError, listing, suggest
 from estimator_base.plugins.loader import load_plugins
-from estimator_base.storage.folder import absolute_path, gathering_temporary_files
-from trainer.reports.comparison import compare
-from trainer.reports.html import render
-from trainer.reports.job import JobView, job_view, served_run
-from trainer.reports.run import RunView
-from trainer.reports.search import SearchView, search_view
-from trainer.reports.settings import ReportConfig
+from estimator_base.storage.folder import Storage, absolute_path
+from export.store import ExportStore
+from model_fns.tasks.classification import roc_plots
+from trainer.rendering.charts import Chart, charts_of, colour_of, compared_curves
+from trainer.rendering.html import HtmlTable, differing_settings, render
+from trainer.reports.config import ReportConfig
+from trainer.reports.job_view import JobView, job_view, served_run
+from trainer.reports.run_view import RunView, run_view
+from trainer.reports.search_view import SearchView, search_view
 from trainer.reports.slices import sliceable
-from trainer.retraining import state
-from trainer.runs.record import read_record
-from trainer.tuning.log import Log, best_trial_in
+from trainer.retraining.job_store import JobStore
+from trainer.run_dir.run_dir import JOB, RUN, RunDir
+from trainer.tuning.study import Study
+
+_MAX_COMPARED_CURVES = 5
 
 
 @dataclasses.dataclass
@@ -29,20 +36,29 @@ class Section:
     note: str = ""
 
 
-@gathering_temporary_files()
+@dataclasses.dataclass(frozen=True)
+class ComparisonView:
+    # As each run recorded them, and as this report scored them.
+    metrics: HtmlTable
+    scores: HtmlTable
+    settings: HtmlTable
+    charts: list[Chart]
+    notes: list[str]
+
+
 def make_page(config: ReportConfig) -> tuple[str, list[str]]:
     """Returns the page, and what it leaves out."""
-    folders = _by_name([absolute_path(each) for each in config.folders])  # type: ignore[union-attr]
-    sections = {name: _section(folder, config) for name, folder in folders.items()}
-    runs = {name: each.run for name, each in sections.items() if each.run}
+    folders = _by_name([absolute_path(folder) for folder in texts(config.folders)])
+    sections = {name: _section(Storage(folder), config) for name, folder in folders.items()}
+    runs = {name: section.run for name, section in sections.items() if section.run}
     _check_slices(config, list(runs.values()))
     load_plugins(config.plugin_sources, config.tf1)  # A mistake in a flag is an error.
     for run in runs.values():
-        run.look_at_predictions(config)
-    left_out = [f"{name}: {each}" for name, run in runs.items() for each in run.left_out]
-    if config.eval_data and runs and not any(run.scores for run in runs.values()):
+        run.add_predictions(config)
+    left_out = [f"{name}: {reason}" for name, run in runs.items() for reason in run.left_out]
+    if config.eval_data and runs and not any(run.predictions for run in runs.values()):
         raise ConfigError(f"No run could be scored on --eval_data. {left_out[0]}")
-    comparison = compare(runs) if len(runs) > 1 else None
+    comparison = _compare(runs) if len(runs) > 1 else None
     return render("report.html", sections=sections, comparison=comparison), left_out
 
 
@@ -52,35 +68,64 @@ def _by_name(folders: list[Path]) -> dict[str, Path]:
     return {str(folder.relative_to(shared)): folder for folder in folders}
 
 
-def _section(folder: Path, config: ReportConfig) -> Section:
-    if (folder / state.FILE_NAME).exists():
-        export_dir = absolute_path(config.export_dir) if config.export_dir else None
-        run_folder, version, note = served_run(folder, export_dir)
-        run = _run_in(run_folder, version)
-        note += " Its run is no longer kept." if run_folder and not run else ""
-        return Section(run, job=job_view(folder, run.column_names if run else ()), note=note)
-    if log := Log.read(folder):
-        note = "No trial is complete." if log.best is None else f"Trial {log.best} is the best."
-        return Section(_run_in(best_trial_in(folder)), search=search_view(log), note=note)
-    if run := _run_in(folder):
+def _section(folder: Storage, config: ReportConfig) -> Section:
+    if folder.exists(JOB.marker):
+        exports = (
+            Storage(absolute_path(config.export_dir)) if config.export_dir else folder / "export"
+        )
+        job = JobStore.open(folder, ExportStore(exports))
+        served, version, note = served_run(job, bool(config.export_dir))
+        run = run_view(served, version)
+        note += " Its run is no longer kept." if served and not run else ""
+        return Section(run, job=job_view(job, run.column_names if run else ()), note=note)
+    if study := Study.read(folder):
+        note = "No trial is complete." if study.best is None else f"Trial {study.best} is the best."
+        return Section(run_view(study.best_run(folder)), search=search_view(study), note=note)
+    if run := run_view(RunDir.open(folder)):
         return Section(run)
-    if not folder.is_dir():
-        raise ConfigError(f"There is no folder {folder}. Check the path.")
-    inside = sorted(each.parent for at in ("*", "*/*") for each in folder.glob(f"{at}/run.json"))
+    if not folder.is_folder():
+        raise ConfigError(f"There is no folder {folder}.", "Check the path.")
+    found = (name for depth in ("*", "*/*") for name in folder.names(f"{depth}/{RUN.marker}"))
+    inside = sorted((folder.path / name).parent for name in found)
     hint = f"Name runs within it: {listing(inside, 3)}." if inside else "Give a --model_dir."
-    raise ConfigError(f"{folder} is not the folder of a run, a search or a job. {hint}")
-
-
-def _run_in(folder: Path | None, version: Path | None = None) -> RunView | None:
-    record = read_record(folder) if folder else None
-    return RunView(folder, record, version) if folder and record else None
+    raise ConfigError(f"{folder} is not the folder of a run, a search or a job.", hint)
 
 
 def _check_slices(config: ReportConfig, runs: list[RunView]) -> None:
-    known = {name for run in runs for name in sliceable(run.spec)}
+    known = {name for run in runs for name in sliceable(run.metadata.spec)}
     for column in config.slice_by:
         if runs and column not in known:
             raise ConfigError(
-                f"--slice_by takes the label, or a category or number that the model is given; "
-                f"{column!r} is none. {suggest(column, known)}"
+                "--slice_by takes the label, or a category or number that the model is given; "
+                f"{column!r} is none.",
+                suggest(column, known),
             )
+
+
+def _compare(runs: Mapping[str, RunView]) -> ComparisonView:
+    def side_by_side(columns: list[dict[str, float]]) -> HtmlTable:
+        names = dict.fromkeys(name for column in columns for name in column)
+        return HtmlTable(["", *runs], [[name, *(c.get(name) for c in columns)] for name in names])
+
+    views = runs.values()
+    curves = compared_curves({name: run.metadata.rows_by_step() for name, run in runs.items()})
+    rocs = [
+        Series(name, run.predictions.panel.roc, colour_of(index))
+        for index, (name, run) in enumerate(runs.items())
+        if run.predictions
+    ]
+    notes = [
+        f"Their {kind} differs."
+        for kind in ("data", "code")
+        if len({run.metadata.fingerprints[kind] for run in views}) > 1
+    ]
+    rows = {run.predictions.rows_fingerprint if run.predictions else None for run in views}
+    if len(rows) > 1 or None in rows:
+        notes.append("They are not known to be scored on the same rows, so compare with care.")
+    return ComparisonView(
+        side_by_side([{"step": run.step, **run.metrics} for run in views]),
+        side_by_side([run.predictions.metrics if run.predictions else {} for run in views]),
+        differing_settings({name: run.metadata.settings.to_json() for name, run in runs.items()}),
+        charts_of([*curves[:_MAX_COMPARED_CURVES], *roc_plots(rocs)]),
+        notes,
+    )

@@ -2,63 +2,75 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from input_fns import Spec
-from trainer.metrics.rows import Mask, Rows, class_names
-from trainer.metrics.scorer import METRICS, Column, Scored
-from trainer.reports.html import Table
+from input_fns.feature_types import type_of
+from model_fns.tasks.base import Mask, Predictions
+from trainer.evaluation.eval_set import EvalSet
+from trainer.rendering.html import HtmlTable
 
-_MOST_CATEGORIES = 20
-_MOST_SINGLE_NUMBERS = 10
+_MAX_CATEGORIES = 20
+_MAX_SINGLE_NUMBERS = 10
 _RANGES = 5
 _MISSING = "(missing)"
 
 
 def sliceable(spec: Spec) -> list[str]:
     """Not keys, texts or dates, whose values would show single rows."""
-    columns = spec.of_kind("category", "number", "weight")
-    names = [name for name, each in columns.items() if tuple(each.shape) in ((), (1,))]
-    has_label = spec.label_name and spec.label and spec.label.kind != "text"
+    names = [
+        name
+        for name, feature in spec.features.items()
+        if type_of(feature).is_aggregable and tuple(feature.shape) in ((), (1,))
+    ]
+    has_label = spec.label_name and spec.label and type_of(spec.label).is_aggregable
     return [*names, str(spec.label_name)] if has_label else names
 
 
-def slice_table(column: str, rows: Rows, scored: Scored) -> Table:
-    if feature := rows.spec.features.get(column):
-        values = np.concatenate([batch.features[column].reshape(-1) for batch in rows.batches()])
-        is_category = feature.used_as == "category" or values.dtype.kind in "OSUb"
+def slice_table(column: str, eval_set: EvalSet, predictions: Predictions) -> HtmlTable:
+    if feature := eval_set.spec.features.get(column):
+        values = np.concatenate(
+            [batch.features[column].reshape(-1) for batch in eval_set.batches()]
+        )
+        is_category = type_of(feature).is_categorical or values.dtype.kind in "OSUb"
     else:
-        names = class_names(rows.spec)
-        values = np.array(names, object)[scored.truth] if names else scored.truth
+        names = eval_set.spec.class_names
+        values = np.array(names, object)[predictions.labels] if names else predictions.labels
         is_category = bool(names)
     slices = _categories(values) if is_category else _ranges(values)
     found = [
-        [name, int(among.sum()), *scored.take(among).metrics().values()]
+        [
+            name,
+            int(among.sum()),
+            *(predictions.value(metric, among) for metric in predictions.metric_names),
+        ]
         for name, among in slices
         if among.any()
     ]
-    return Table([column, "rows", *METRICS[scored.task]], found)
+    return HtmlTable([column, "rows", *predictions.metric_names], found)
 
 
-def _categories(values: Column) -> Iterator[tuple[str, Mask]]:
+def _categories(values: NDArray[Any]) -> Iterator[tuple[str, Mask]]:
     encoded = pa.array(values).dictionary_encode()
     codes = encoded.indices.to_numpy()
     ranked = np.argsort(-np.bincount(codes), kind="stable")
-    for code in ranked[:_MOST_CATEGORIES]:
+    for code in ranked[:_MAX_CATEGORIES]:
         value = encoded.dictionary[code].as_py()
         name = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
         yield name or _MISSING, codes == code
-    others = ranked[_MOST_CATEGORIES:]
+    others = ranked[_MAX_CATEGORIES:]
     yield f"({len(others):,} others)", np.isin(codes, others)
 
 
-def _ranges(values: Column) -> Iterator[tuple[str, Mask]]:
+def _ranges(values: NDArray[Any]) -> Iterator[tuple[str, Mask]]:
     is_known = ~np.isnan(values)
     distinct = np.unique(values[is_known])
-    if len(distinct) <= _MOST_SINGLE_NUMBERS:
-        yield from ((str(each).removesuffix(".0"), values == each) for each in distinct)
+    if len(distinct) <= _MAX_SINGLE_NUMBERS:
+        yield from ((str(value).removesuffix(".0"), values == value) for value in distinct)
     else:
         cuts = _cuts(values[np.isfinite(values)], distinct)
         yield f"under {cuts[0]:,.12g}", values < cuts[0]
@@ -68,7 +80,7 @@ def _ranges(values: Column) -> Iterator[tuple[str, Mask]]:
     yield _MISSING, ~is_known
 
 
-def _cuts(values: Column, distinct: Column) -> list[float]:
+def _cuts(values: NDArray[Any], distinct: NDArray[Any]) -> list[float]:
     """Round numbers that part the rows about evenly."""
     shares = np.arange(1, _RANGES) / _RANGES
     cuts = np.unique(np.quantile(values, shares, method="higher"))

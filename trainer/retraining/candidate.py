@@ -1,176 +1,220 @@
-"""The part of a call that needs TensorFlow: compare, train, judge, and perhaps publish."""
+"""The pipeline of a run, with the gate before its last step."""
 
-import numpy as np
+import dataclasses
+from typing import NamedTuple
 
-from estimator_base.errors import ConfigError, DataError, ExportError, listing
-from input_fns import Spec
-from trainer.experiment import Experiment
-from trainer.exports import publish_over
-from trainer.metrics.evaluation_graph import EvaluationGraph
-from trainer.metrics.rows import Mask, Rows
-from trainer.retraining import changes
-from trainer.retraining.data_files import check_untouched
-from trainer.retraining.gate.contest import Contest
-from trainer.retraining.gate.keepsakes import MOST_BYTES, MOST_ROWS, Keepsakes
-from trainer.retraining.gate.rules import CORRUPT_FILES
-from trainer.retraining.gate.served import Served
-from trainer.retraining.job import Job
-from trainer.retraining.outcome import REFUSED, Verdict
-from trainer.retraining.planning import new_files
-from trainer.retraining.settings import NONE, RetrainConfig
-from trainer.retraining.state import Attempt, Promotion
-from trainer.runs.record import read_record
-from trainer.stages.calls import train_and_score
-from trainer.stages.publishing import Staged, staged
+from estimator_base.errors import DataError, ExportError, listing
+from input_fns.schema.options import PriorSchema
+from trainer.evaluation.eval_set import EvalSet
+from trainer.inputs.datasets import Datasets
+from trainer.model.wrapper import Model
+from trainer.pipeline import choose_runtime, train_and_evaluate
+from trainer.plan import RunPlan, build_model, load_data, plan_run
+from trainer.plugins import Plugins
+from trainer.result import HELD
+from trainer.retraining.champion import Champion, reference_sample, write_reference
+from trainer.retraining.change_detection import (
+    data_seen,
+    is_repeat,
+    new_files,
+    reason_to_hold,
+    resumable_run,
+    source_files,
+)
+from trainer.retraining.comparison import Comparison, plan_comparison
+from trainer.retraining.config import NONE, RetrainConfig
+from trainer.retraining.data_window import check_untouched
+from trainer.retraining.gate import NOT_JUDGED, Reason, Verdict
+from trainer.retraining.job_store import JobStore
+from trainer.retraining.schema_diff import column_changes, drift, new_categories, signature_changes
+from trainer.retraining.state import HistoryEntry, Promotion, RunInputs
+from trainer.staging import StagedExport, signatures_in, stage_export
+from trainer.warm_start.source import NothingToLoad
 
-_NOT_JUDGED = Verdict(None, 0, {}, [], 0.0)
+
+class _Candidate(NamedTuple):
+    inputs: RunInputs
+    plan: RunPlan
+    data: Datasets
+    model: Model
 
 
-class Candidate:
-    """Making one makes every check that can be made before training, and writes nothing."""
+def train_candidate(config: RetrainConfig, job: JobStore, wanted: RunInputs) -> None:
+    """Reaches a decision, which the job's history entry then holds."""
+    plugins = Plugins.from_config(config)
+    wanted.code = plugins.code_fingerprint()
+    wanted.sources = source_files([origin.file for origin in plugins.origins()])
+    if is_repeat(job, wanted):
+        job.leave_unchanged(wanted)
+        return
+    if reason := reason_to_hold(job, wanted):
+        job.save(decision=HELD, reasons=[reason])
+        return
+    champion = Champion.of(job)
+    inputs, plan, data, model = candidate = _choose_run(config, job, plugins, champion, wanted)
+    job.save(data=data_seen(job, inputs))
+    if is_repeat(job, inputs):  # Other files may well hold the same rows.
+        job.leave_unchanged(inputs)
+        return
 
-    def __init__(
-        self,
-        config: RetrainConfig,
-        job: Job,
-        attempt: Attempt,
-        experiment: Experiment,
-        served: Served | None,
-    ) -> None:
-        self._config, self._job, self._attempt = config, job, attempt
-        self._experiment, self._served = experiment, served
-        self._check_changes()
-        feed, spec = experiment.data.eval, experiment.data.spec
-        self._rows = Rows.of_feed(feed, spec, config.eval_steps) if feed else None
-        self._contest = None
-        self._kept = self._kept_rows()
-        if self._rows:
-            fresh = self._fresh_rows(self._rows)
-            self._report_drift(self._rows, fresh)
-            if config.gate != NONE:
-                self._contest = Contest(config, experiment, self._rows, fresh)
-        elif config.gate != NONE:
-            raise ConfigError(
-                "The gate needs evaluation data, and this input gives none. Name one with "
-                "--eval_input, or publish every model with --gate=none."
-            )
+    _check_compatible(config, job, candidate, champion)
+    comparison = plan_comparison(config, plan, data, model, new_files(job, inputs))
+    reference = _reference_set(comparison, champion)
+    _note_drift(job, comparison, champion, reference)
+    job.begin(inputs, data.spec)
+    train_and_evaluate(plan, data, model)
+    if not (data.train and data.train.chunks):
+        check_untouched(inputs.files)  # This input has been reading all along.
+    with stage_export(plan, data, model, job.exports) as staged:
+        job.notes += plan.notes
+        while True:
+            verdict = comparison.judge(staged, champion, reference) if comparison else NOT_JUDGED
+            if _refuse_or_publish(job, inputs, staged, verdict, comparison, champion):
+                return
+            champion = Champion.of(job)  # Another job published first.
+            _check_compatible(config, job, candidate, champion)
+            reference = _reference_set(comparison, champion)
 
-    def train_and_decide(self) -> None:
-        job, experiment, rows = self._job, self._experiment, self._rows
-        self._begin()
-        record = train_and_score(experiment)
-        if not (experiment.data.train and experiment.data.train.chunks):
-            check_untouched(self._attempt.files)  # This input has been reading all along.
-        with staged(experiment, record, job.export_dir) as candidate:
-            job.notes += experiment.notes
-            graph = None
-            if rows:
-                graph = EvaluationGraph.of(experiment.estimator, rows.spec, rows.first.labels)
-            while not self._decide(candidate, graph):
-                self._served = Served.by(job)  # Another job published first.
-                self._check_changes()
-                self._kept = self._kept_rows()
 
-    def _begin(self) -> None:
-        job, state, run = self._job, self._job.state, self._attempt.run
-        is_resumed = self._attempt is state.pending
-        if not is_resumed:
-            if state.pending:
-                job.remove_run(state.pending.run)
-            state.pending, state.runs_made = self._attempt, run
-            state.runs.append(run)
-        chunks = self._experiment.data.eval and self._experiment.data.eval.chunks
-        state.split_by = state.split_by or list(chunks.split_by if chunks else ())
-        job.save(run=run, resumed=is_resumed, rows=self._experiment.data.spec.rows)
-        job.run_folder(run).mkdir(parents=True, exist_ok=True)
+def _choose_run(
+    config: RetrainConfig,
+    job: JobStore,
+    plugins: Plugins,
+    champion: Champion | None,
+    wanted: RunInputs,
+) -> _Candidate:
+    """Opens the unfinished run, or a new one that is not yet the job's. It writes nothing."""
+    spec = champion.version.spec if champion else None
+    prior = PriorSchema(spec, job.state.split, spec.class_names if spec else ())
 
-    def _decide(self, candidate: Staged, graph: EvaluationGraph | None) -> bool:
-        """Returns False if the version that it was judged against is no longer served."""
-        job, served, manifest = self._job, self._served, candidate.manifest
-        verdict = _NOT_JUDGED
-        if self._contest and graph:
-            verdict = self._contest.judge(candidate, graph, served, self._kept)
-        job.state.entry = (job.state.entry or {}) | {
-            "global_step": manifest.global_step,
-            "metrics": manifest.metrics,
-            "served": served.number if served else None,
-            "gate_metric": verdict.metric,
-            "gate_rows": verdict.rows,
-            "scores": verdict.scores,
-            "reasons": verdict.reasons,
-        }
-        if CORRUPT_FILES in verdict.reasons:
-            files = self._attempt.files or {}
-            job.state.suspects += [files[each][1] for each in new_files(job, self._attempt)]
-        if verdict.reasons:
-            job.decide(REFUSED)
-            return True
-        promotion = self._promotion(candidate, verdict)
-        job.state.promotions.append(promotion)
-        job.save()
-        if self._rows and graph:
-            Keepsakes(job.keepsakes_folder(promotion.run)).write(self._rows, graph)
-        judged_against = served.version if served else None
-        if version := publish_over(judged_against, candidate.folder, job.export_dir):
-            job.confirm(promotion, version)
-        else:
-            job.state.promotions.remove(promotion)
-        return bool(version)
-
-    def _promotion(self, candidate: Staged, verdict: Verdict) -> Promotion:
-        served, ingredients = self._served, self._attempt.ingredients
-        earlier = set(served.promotion.ingredients if served and served.promotion else ())
-        return Promotion(
-            run=self._attempt.run,
-            fingerprints=candidate.manifest.fingerprints,
-            after=served.number if served else None,
-            metric=verdict.metric,
-            debt=verdict.debt,
-            had_eval_data=bool(self._config.eval_data),
-            ingredients=sorted(ingredients),
-            causes=sorted(ingredients.difference(earlier)),
-            new_files={
-                f: each for f, each in (self._attempt.files or {}).items() if each[1] not in earlier
-            },
+    def build(inputs: RunInputs) -> _Candidate:
+        run = job.open_run(inputs.run)
+        run_config = config.for_run(
+            model_dir=run.storage.path,
+            export_dir=None,  # So that nothing could publish from this run past the gate.
+            warm_start=inputs.warm_start,
+            data=inputs.data or config.data,
+            eval_data=inputs.eval_data or config.eval_data,
         )
+        plan = plan_run(run_config, plugins, run, choose_runtime(run_config), prior=prior)
+        plan = dataclasses.replace(plan, is_incremental=inputs.is_incremental)
+        data = load_data(plan)
+        model = build_model(plan, data)
+        check_untouched(inputs.files)
+        return _Candidate(inputs, plan, data, model)
 
-    def _check_changes(self) -> None:
-        served, spec = self._served, self._experiment.data.spec
-        if not served:
-            return
-        columns = list(changes.column_changes(served.spec, spec)) if served.spec else []
-        if served.has_seen_held_out_rows(self._config):
-            columns.append("without --eval_data, it has trained on the rows that are now held out")
-        found = columns or list(
-            changes.signature_changes(served.signatures, self._experiment.signatures)
+    if pending := resumable_run(job, wanted):
+        candidate = build(pending)
+        if pending.files or candidate.data.fingerprint() == pending.rows:
+            if pending.digests != wanted.digests:
+                job.notes.append("It finished an earlier call's run; newer files come next.")
+            return candidate
+    is_free = job.state.pending and not job.has_checkpoint(job.state.pending.run)
+    inputs = dataclasses.replace(wanted, run=job.state.runs_made + (0 if is_free else 1))
+    if config.warm_start:
+        inputs.warm_start = None if config.warm_start == NONE else str(config.warm_start)
+    elif champion and not champion.has_seen_held_out_rows(config):
+        inputs.warm_start = str(champion.warm_start_path)
+        made_from = set(champion.promotion.input_hashes if champion.promotion else ())
+        inputs.is_incremental = {inputs.settings, inputs.code} <= made_from
+    try:
+        candidate = build(inputs)
+    except NothingToLoad:
+        if config.warm_start:
+            raise
+        job.notes.append("None of the served weights fit, so it started from new ones.")
+        inputs.warm_start, inputs.is_incremental = None, False
+        candidate = build(inputs)
+    inputs.rows = candidate.data.fingerprint()
+    return candidate
+
+
+def _check_compatible(
+    config: RetrainConfig, job: JobStore, candidate: _Candidate, champion: Champion | None
+) -> None:
+    """Refuses columns or signatures that today's clients could not use."""
+    if not champion:
+        return
+    version = champion.version
+    columns = list(column_changes(version.spec, candidate.data.spec)) if version.spec else []
+    if champion.has_seen_held_out_rows(config):
+        columns.append("without --eval_data, it has trained on the rows that are now held out")
+    found = columns or list(signature_changes(signatures_in(version), candidate.model.signatures))
+    if found and not config.allow_changes:
+        raise (DataError if columns else ExportError)(
+            f"Compared with the served version {version.number}, {listing(found, 5)}. Nothing was "
+            "published.",
+            "Mend that or, once clients are ready for it, run once with --allow_changes.",
         )
-        if found and not self._config.allow_changes:
-            raise (DataError if columns else ExportError)(
-                f"Compared with the served version {served.number}, {listing(found, 5)}. "
-                "Nothing was published. Mend that or, once clients are ready for it, run once "
-                "with --allow_changes."
-            )
-        if found:
-            self._job.notes.append(f"Allowed: {listing(found, 5)}.")
+    if found:
+        job.notes.append(f"Allowed: {listing(found, 5)}.")
 
-    def _kept_rows(self) -> Rows | None:
-        if self._config.gate == NONE or not (self._served and self._rows):
-            return None
-        return self._served.kept_rows(self._rows.first.labels)
 
-    def _fresh_rows(self, rows: Rows) -> Mask | None:
-        feed = self._experiment.data.eval
-        if not (feed and feed.chunks and feed.chunks.sources):
-            return None
-        new = set(new_files(self._job, self._attempt))
-        files, counts = zip(*feed.chunks.sources, strict=True)
-        return np.repeat([file in new for file in files], counts)
+def _reference_set(comparison: Comparison | None, champion: Champion | None) -> EvalSet | None:
+    if not (comparison and comparison.objective and champion):
+        return None
+    return champion.reference_set(comparison.eval_set.first.labels)
 
-    def _report_drift(self, rows: Rows, fresh: Mask | None) -> None:
-        job, served = self._job, self._served
-        record = job.state.last and read_record(job.run_folder(job.state.last.run))
-        if last := Spec.from_json(record.spec) if record else served and served.spec:
-            job.notes += changes.new_categories(last, rows.spec)
-        if self._kept:
-            among = fresh if fresh is not None and fresh.any() else None
-            job.notes += changes.drift(self._kept, rows.sample(MOST_ROWS, MOST_BYTES, among))
+
+def _note_drift(
+    job: JobStore,
+    comparison: Comparison | None,
+    champion: Champion | None,
+    reference: EvalSet | None,
+) -> None:
+    if not comparison:
+        return
+    eval_set, is_new = comparison.eval_set, comparison.new_rows
+    metadata = job.open_run(job.state.last.run).metadata if job.state.last else None
+    if last_spec := metadata.spec if metadata else champion and champion.version.spec:
+        job.notes += new_categories(last_spec, eval_set.spec)
+    if reference:
+        rows = is_new if is_new is not None and is_new.any() else None
+        job.notes += drift(reference, reference_sample(eval_set, rows))
+
+
+def _refuse_or_publish(
+    job: JobStore,
+    inputs: RunInputs,
+    staged: StagedExport,
+    verdict: Verdict,
+    comparison: Comparison | None,
+    champion: Champion | None,
+) -> bool:
+    """Returns False if the version that it was judged against is no longer served."""
+    served, files = champion.version if champion else None, inputs.files or {}
+    entry = HistoryEntry(
+        global_step=staged.manifest.global_step,
+        metrics=staged.manifest.metrics,
+        served=served.number if served else None,
+        gate_metric=verdict.metric,
+        gate_rows=verdict.rows,
+        scores=verdict.scores,
+        reasons=list(verdict.reasons.values()),
+    )
+    if Reason.CORRUPT_FILES in verdict.reasons:
+        job.set_quarantined(
+            [*job.state.quarantined, *(files[file][1] for file in new_files(job, inputs))]
+        )
+    if verdict.reasons:
+        job.refuse(entry)
+        return True
+    earlier = set(champion.promotion.input_hashes if champion and champion.promotion else ())
+    promotion = Promotion(
+        run=inputs.run,
+        fingerprints=staged.manifest.fingerprints,
+        replaces=entry["served"],
+        metric=verdict.metric,
+        cumulative_regression=verdict.cumulative_regression,
+        had_eval_data=bool(comparison and comparison.config.eval_data),
+        input_hashes=sorted(inputs.input_hashes),
+        changed_inputs=sorted(inputs.input_hashes - earlier),
+        new_files={file: version for file, version in files.items() if version[1] not in earlier},
+    )
+    graph = comparison.eval_graph if comparison else None
+    job.begin_promotion(promotion, entry)
+    if comparison and graph:
+        write_reference(job.promotion_folder(inputs.run), comparison.eval_set, graph)
+    version = job.exports.publish_over(served, staged.folder)
+    job.end_promotion(promotion, version)
+    return bool(version)

@@ -1,21 +1,25 @@
-"""What the places along a variable's axes stand for."""
+"""What the indices along a variable's axes stand for."""
 
 import dataclasses
 from collections.abc import Hashable
 from typing import Literal, NamedTuple, TypeAlias
 
-Places: TypeAlias = tuple[Hashable, ...]
+Labels: TypeAlias = tuple[Hashable, ...]
 
 
-class Axis(NamedTuple):
+class LabelledAxis(NamedTuple):
+    """An axis with a label for each index, by which old and new weights are matched."""
+
     kind: Literal["ids", "inputs", "classes"]
-    places: Places
+    labels: Labels
 
 
 @dataclasses.dataclass
 class Layout:
+    """What is known of one variable."""
+
     shape: tuple[int, ...]
-    axes: dict[int, Axis] = dataclasses.field(default_factory=dict)
+    axes: dict[int, LabelledAxis] = dataclasses.field(default_factory=dict)
     # What it depends on in a way that cannot be followed, and so must stay as it was.
     fixed: dict[str, list[Hashable]] = dataclasses.field(default_factory=dict)
     # For a kernel that takes standardised numbers as they are: the bias added to its product.
@@ -23,12 +27,20 @@ class Layout:
     # Its part in the sum that gives a standardised label.
     in_label: Literal["term", "bias"] | None = None
 
-    def name_axis(self, axis: int, named: Axis) -> None:
+    def name_axis(self, axis: int, named: LabelledAxis) -> None:
         axis = axis % len(self.shape) if self.shape else 0
-        fits = self.shape and self.shape[axis] == len(named.places)
+        fits = self.shape and self.shape[axis] == len(named.labels)
         if not fits or self.axes.setdefault(axis, named) != named:
-            self.depend_on(named.kind, named.places)
+            self.depend_on(named.kind, named.labels)
 
-    def depend_on(self, kind: str, places: Places) -> None:
-        if places:
-            self.fixed.setdefault(kind, []).append(places)
+    def depend_on(self, kind: str, labels: Labels) -> None:
+        if labels:
+            self.fixed.setdefault(kind, []).append(labels)
+
+
+@dataclasses.dataclass(frozen=True)
+class Odds:
+    """The one logit that stands for two classes."""
+
+    against: str
+    of: str

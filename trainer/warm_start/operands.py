@@ -42,11 +42,11 @@ def saved_name(variable: tf.Variable) -> str:
     return variable.op.name.removesuffix("/part_0")
 
 
-class Weights:
+class WeightTensors:
     """The tensors of a graph that are computed from variables, and from no feature."""
 
     def __init__(self, graph: tf.Graph, variables: list[tf.Variable], inputs: set[str]) -> None:
-        self._read = {each.op.outputs[0].name: saved_name(each) for each in variables}
+        self._read = {v.op.outputs[0].name: saved_name(v) for v in variables}
         self._behind = {tensor: [name] for tensor, name in self._read.items()}
         from_features = set(inputs)
         for op in graph.get_operations():
@@ -54,7 +54,7 @@ class Weights:
             if from_features.intersection(operands):
                 from_features.update(results)
             elif names := [
-                name for each in carriers(op.type, op.inputs[:]) for name in self.behind(each)
+                name for operand in carriers(op.type, op.inputs[:]) for name in self.behind(operand)
             ]:
                 self._behind |= {result: list(dict.fromkeys(names)) for result in results}
                 if op.type in COPIES and operands[0] in self._read:

@@ -8,13 +8,12 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from estimator_base.errors import ConfigError
+from estimator_base.storage.folder import Storage
 from estimator_base.user_code import op_error_text
 from export.loaders.checkpoints import checkpoint_prefix
-from export.store import saved_model_in
+from export.store import SavedModelDir, saved_model_in
 from input_fns import Spec
-from trainer.exports import spec_of
-from trainer.runs.checkpoints import Checkpoints
-from trainer.runs.record import read_record
+from trainer.run_dir.run_dir import RunDir
 
 
 class NothingToLoad(ConfigError):
@@ -22,7 +21,7 @@ class NothingToLoad(ConfigError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class WarmStartSource:
     # A SavedModel's folder or a checkpoint's prefix.
     path: Path
     checkpoint: str
@@ -35,38 +34,41 @@ class Source:
             return {name: reader.get_tensor(name) for name in names if reader.has_tensor(name)}
         except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
             raise ConfigError(
-                f"--warm_start cannot read {self.checkpoint}: {op_error_text(error)} Copy it again."
+                f"--warm_start cannot read {self.checkpoint}: {op_error_text(error)}",
+                "Copy it again.",
             ) from None
 
 
-def find_source(given: Path) -> Source:
-    if not given.is_dir():
-        prefix = checkpoint_prefix(given)
-        if not Path(f"{prefix}.index").exists():
+def find_warm_start_source(given: Path) -> WarmStartSource:
+    if not Storage(given).is_folder():
+        prefix = Path(checkpoint_prefix(given))
+        folder = Storage(prefix.parent)
+        if not folder.exists(f"{prefix.name}.index"):
             raise ConfigError(f"--warm_start: there is no folder or checkpoint {given}.")
-        return _checkpoint(Path(prefix))
-    checkpoints = Checkpoints(given, keep=1)
-    if latest := checkpoints.latest():
-        best_step = getattr(read_record(given), "best_step", None)
-        return _checkpoint(Path(checkpoints.at(best_step) if best_step else latest))
-    if folder := saved_model_in(given):
-        return _saved_model(folder.path)
+        if prefix.name == folder.name == "variables":
+            return _in_saved_model(SavedModelDir(folder.parent))
+        return _in_run(RunDir.open(folder), str(prefix))
+    run = RunDir.open(Storage(given))
+    if latest := run.checkpoints.latest():
+        best_step = run.metadata and run.metadata.best_step
+        return _in_run(run, run.checkpoints.at(best_step) if best_step else latest)
+    if saved_model := saved_model_in(given):
+        return _in_saved_model(saved_model)
     raise NothingToLoad(
-        f"--warm_start: {given} holds no checkpoint or SavedModel. Give the folder of a run or "
-        "an export, or a checkpoint's prefix."
+        f"--warm_start: {given} holds no checkpoint or SavedModel.",
+        "Give the folder of a run or an export, or a checkpoint's prefix.",
     )
 
 
-def _checkpoint(prefix: Path) -> Source:
-    if prefix.name == prefix.parent.name == "variables":
-        return _saved_model(prefix.parent.parent)
-    record = read_record(prefix.parent)
-    return Source(prefix, str(prefix), Spec.from_json(record.spec) if record else None)
+def _in_run(run: RunDir, checkpoint: str) -> WarmStartSource:
+    return WarmStartSource(
+        Path(checkpoint), checkpoint, run.metadata.spec if run.metadata else None
+    )
 
 
-def _saved_model(folder: Path) -> Source:
-    if not (folder / "variables/variables.index").exists():
+def _in_saved_model(folder: SavedModelDir) -> WarmStartSource:
+    if not folder.checkpoint:
         raise NothingToLoad(
-            f"--warm_start: {folder} is frozen, so it has no variables. Give its run's folder."
+            f"--warm_start: {folder} is frozen, so it has no variables.", "Give its run's folder."
         )
-    return Source(folder, str(folder / "variables/variables"), spec_of(folder))
+    return WarmStartSource(folder.path, folder.checkpoint, folder.spec)

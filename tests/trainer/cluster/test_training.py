@@ -25,7 +25,7 @@ from tests.support import (
 )
 from tests.tables import people
 from trainer import ConfigError, run_experiment
-from trainer.cluster.tasks import Task
+from trainer.distributed.tf_config import ClusterTask
 
 SOFTMAX = ("--model=mnist_softmax", "--model_dir=run", "--train_steps=400", "--stall_seconds=30")
 
@@ -239,7 +239,7 @@ def test_a_cluster_that_cannot_work_is_refused_before_any_server_starts(
 
 def test_a_cluster_of_one_is_no_cluster(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", tf_config(worker=1))
-    assert Task.from_environment() is None
+    assert ClusterTask.from_environment() is None
 
 
 def test_the_tfjob_example_runs(cluster):

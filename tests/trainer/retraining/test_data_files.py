@@ -8,7 +8,7 @@ import pytest
 
 from estimator_base import TryAgainLater
 from trainer import ConfigError
-from trainer.retraining.data_files import Chooser, check_untouched
+from trainer.retraining.data_window import FileSelector, check_untouched
 
 
 def make(*names):
@@ -20,8 +20,8 @@ def make(*names):
 
 
 def choose(pattern, window=None, known=None, settle=0, notes=None):
-    chooser = Chooser(known or {}, settle, [] if notes is None else notes)
-    return [os.path.relpath(path) for path in chooser.choose([os.path.abspath(pattern)], window)]
+    selector = FileSelector(known or {}, settle, [] if notes is None else notes)
+    return [os.path.relpath(path) for path in selector.choose([os.path.abspath(pattern)], window)]
 
 
 @pytest.mark.parametrize(
@@ -93,12 +93,12 @@ def test_a_file_that_grows_while_it_should_settle_is_left_out():
 
 def test_a_rewrite_is_seen_even_with_the_same_size_and_time():
     make("1.csv")
-    chooser = Chooser({}, 0, [])
-    before = chooser.describe(["1.csv"])
+    selector = FileSelector({}, 0, [])
+    before = selector.describe(["1.csv"])
     os.utime("1.csv", (5, 5))
     check_untouched(before)
     Path("1.csv").write_text("2.csv")
     os.utime("1.csv", (1000, 1000))
-    assert Chooser(before, 0, []).describe(["1.csv"])["1.csv"][1] != before["1.csv"][1]
+    assert FileSelector(before, 0, []).describe(["1.csv"])["1.csv"][1] != before["1.csv"][1]
     with pytest.raises(TryAgainLater, match="changed while it was read"):
         check_untouched(before)

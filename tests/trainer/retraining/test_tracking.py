@@ -8,7 +8,7 @@ from estimator_base.process import environment_with
 from export import load_predictor
 from tests.jobs import deliver, flags, sales, shuffled
 from tests.support import python
-from trainer.retraining.tracking import _legal
+from trainer.retraining.mlflow_logging import legal_name
 
 JOB_AND_CLIENT = """
 import json, os, shutil, sys
@@ -58,5 +58,5 @@ def test_any_name_becomes_one_that_mlflow_takes(name):
     with environment_with({"MLFLOW_DISABLE_TELEMETRY": "true"}):
         from mlflow.utils import validation
 
-    validation._validate_metric_name(_legal(name))
-    validation._validate_param(_legal(name), "value")
+    validation._validate_metric_name(legal_name(name))
+    validation._validate_param(legal_name(name), "value")

@@ -1,0 +1,210 @@
+"""A run's training and evaluation data, and the one spec that they share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_base.cli.settings import Tag
+from estimator_base.errors import ConfigError, DataError
+from estimator_base.failpoints import failpoint
+from estimator_base.fingerprints import fingerprint, texts_in
+from estimator_base.user_code import wrap_user_errors
+from input_fns import Arrays, Chunks, Spec
+from input_fns.registry import InputPlugin
+from input_fns.schema.loader import TableLoader
+from input_fns.schema.options import LoadOptions, PriorSchema
+from model_fns.registry import Rule
+from trainer.config import DEFAULT_BATCH_SIZE, Config
+from trainer.inputs.array_pipeline import ArrayPipeline
+from trainer.inputs.batching import Preprocessor
+from trainer.inputs.dataset_pipeline import DatasetPipeline
+from trainer.inputs.pipeline import InputPipeline
+from trainer.inputs.validation import as_declared, check_features
+from trainer.plugins import Plugins, seeded
+
+_MODES = tf.estimator.ModeKeys
+_NOT_EVALUATED = (
+    "Not evaluated: the input has no `mode` argument, so it gives only training data. "
+    "Add one, or use --eval_input."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Datasets:
+    """Either pipeline may be missing, but not both."""
+
+    spec: Spec
+    batch_size: int
+    train: InputPipeline | None
+    eval: InputPipeline | None
+    params_read: frozenset[str]
+
+    def fingerprint(self) -> str | None:
+        found = [pipeline.fingerprint() for pipeline in (self.train, self.eval) if pipeline]
+        return fingerprint(map(str, found)) if all(found) else None
+
+    def reused(self, changed: Collection[str], batch_size: int | None) -> "Datasets | None":
+        """Returns the same rows for a run with other params, unless the input would give others."""
+        train, eval = self.train, self.eval
+        if not (isinstance(train, ArrayPipeline) and isinstance(eval, ArrayPipeline)):
+            return None  # Such an input is called for each graph anyway.
+        if self.params_read.intersection(changed):
+            return None
+        size = batch_size or self.batch_size
+        return dataclasses.replace(
+            self, batch_size=size, train=train.in_batches_of(size), eval=eval.in_batches_of(size)
+        )
+
+    @property
+    def for_verification(self) -> InputPipeline:
+        """The pipeline to verify an export on."""
+        pipeline = self.eval or self.train
+        assert pipeline is not None
+        return pipeline
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [
+            note for pipeline in (self.train, self.eval) if pipeline for note in pipeline.notes
+        ]
+        return list(dict.fromkeys(notes if self.eval else [*notes, _NOT_EVALUATED]))
+
+
+def open_datasets(
+    plugins: Plugins,
+    config: Config,
+    run_config: tf.estimator.RunConfig,
+    *,
+    spec: Spec | None,
+    prior: PriorSchema,
+    for_training: bool,
+) -> Datasets:
+    """Calls each input once. Without a `spec` of existing weights, the training data gives one."""
+    failpoint("data.load")
+    rule, settings = plugins.batch_size, config.tagged(Tag.DATA)
+    params: dict[str, Any] = settings | {
+        "label_kind": plugins.model.label,
+        "shared": {},
+        **plugins.params,
+        "batch_size": DEFAULT_BATCH_SIZE if callable(rule) else rule,
+        "seed": run_config.tf_random_seed,
+        "spec": spec,
+    }
+    loader = TableLoader(LoadOptions(**settings, label_kind=plugins.model.label, prior=prior))
+    caller = _InputCaller(params, run_config, loader)
+    train = eval = None
+    if for_training or not (plugins.eval_input and spec):
+        train = caller.open(plugins.input, _MODES.TRAIN, rule)
+        inferred = train.chunks.spec if train.chunks is not None else None
+        params["spec"] = (
+            spec or inferred or Spec(as_declared(plugins.input, train.features), train.label)
+        )
+    if config.feature_spec and any(feature.layout for feature in params["spec"].features.values()):
+        params["spec"] = _with_paddings(params["spec"], config.feature_spec)
+        caller.params_read.add("feature_spec")
+    if plugins.eval_input:
+        eval = caller.open(plugins.eval_input, _MODES.EVAL)
+    elif config.eval_data:
+        raise ConfigError(
+            f"The input {plugins.input.name!r} has no `mode` argument, so it cannot read "
+            "--eval_data.",
+            "Add one, or use --eval_input.",
+        )
+
+    pipelines = [pipeline for pipeline in (train, eval) if pipeline]
+    if for_training:
+        plugins.check_param_names(caller.params_read)
+    if not any(pipeline.chunks for pipeline in pipelines):
+        for flag in settings if for_training else ("eval_data",):
+            if settings[flag] and flag not in caller.params_read:
+                raise ConfigError(
+                    f"The input {plugins.input.name!r} would ignore --{flag}.",
+                    f'Make it read params["{flag}"], leave the flag out, or use --input=auto.',
+                )
+    source = "the run's spec" if spec else "the training data"
+    for pipeline in pipelines:
+        check_features(pipeline.name, pipeline.features, params["spec"].features, source)
+    params_read = frozenset(caller.params_read)
+    return Datasets(params["spec"], params["batch_size"], train, eval, params_read)
+
+
+@dataclasses.dataclass
+class _InputCaller:
+    """Calls the inputs of one run, and notes which params they read."""
+
+    params: dict[str, Any]
+    run_config: tf.estimator.RunConfig
+    table_loader: TableLoader
+    params_read: set[str] = dataclasses.field(default_factory=set)
+    _preprocessor: Preprocessor | None = None
+
+    def open(self, plugin: InputPlugin, mode: str, batch_size: Rule | None = None) -> InputPipeline:
+        """A `batch_size` that is a rule is applied once the number of rows is known."""
+        self.params_read |= texts_in(plugin.function)  # It may read one later, as in a generator.
+        call = functools.partial(self._call, plugin, mode)
+        with tf.Graph().as_default():
+            result = call(0)
+            if not isinstance(result, Arrays | Chunks):
+                return DatasetPipeline(plugin, mode, call, result, self.params)
+            if callable(batch_size) and len(result):
+                self.params["batch_size"] = batch_size(len(result))
+            return ArrayPipeline(plugin, mode, result, self.params, self._shared_preprocessor)
+
+    def _shared_preprocessor(self, spec: Spec) -> Preprocessor:
+        self._preprocessor = self._preprocessor or Preprocessor(spec)
+        return self._preprocessor
+
+    def _call(self, plugin: InputPlugin, mode: str, reseed: int) -> Any:
+        graph, seed = tf.compat.v1.get_default_graph(), self.params["seed"]
+        graph.seed = (seed + reseed) % 2**31
+        params = _TrackedParams(self.params, self.params_read)
+        arguments = {"mode": mode, "params": params, "config": self.run_config}
+        with wrap_user_errors(DataError, f"The input {plugin.name!r}"), seeded(graph.seed):
+            result = plugin.call(**arguments, table_loader=self.table_loader)
+            if inspect.isfunction(result):  # It makes an input_fn, as numpy_input_fn does.
+                result = dataclasses.replace(plugin, function=result).call(**arguments)
+        graph.seed = seed
+        return result
+
+
+def _with_paddings(spec: Spec, feature_spec: Any) -> Spec:
+    features = dict(spec.features)
+    for name, fields in feature_spec.items():
+        is_padded = name in features and features[name].layout
+        if not (is_padded and isinstance(fields, dict) and fields.keys() == {"default"}):
+            raise ConfigError(
+                "With this input, --feature_spec can set only the padding of a sparse or ragged "
+                f'feature, as in {{"ids": {{"default": -999}}}}; got {name}: {fields!r}.'
+            )
+        features[name] = feature = dataclasses.replace(features[name], **fields)
+        try:
+            tf.make_tensor_proto(feature.default, feature.dtype)
+        except (TypeError, ValueError, OverflowError):
+            raise ConfigError(
+                f"--feature_spec: the padding of {name} must be {feature.dtype}; got {fields!r}."
+            ) from None
+    return dataclasses.replace(spec, features=features)
+
+
+class _TrackedParams(dict[str, Any]):
+    """Params that note which names are asked for."""
+
+    def __init__(self, params: dict[str, Any], asked: set[str]) -> None:
+        super().__init__(params)
+        self._asked = asked
+
+    def __getitem__(self, name: str) -> Any:
+        self._asked.add(name)
+        return super().__getitem__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        # Overriding this makes `dict(params)` and `**params` go through __getitem__.
+        return super().__iter__()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._asked.add(name)
+        return super().get(name, default)

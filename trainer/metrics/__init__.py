@@ -1,1 +1,0 @@
-"""What a metric is measured from, and which way it is better."""

@@ -1,0 +1,186 @@
+"""A model plugin as an Estimator: seeded, with its errors explained and its graphs kept."""
+
+import contextlib
+import copy
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import tensorflow as tf
+
+from estimator_base.bridge.internals import keep_keras_compile_args, warm_start_settings
+from estimator_base.errors import DataError, ModelError
+from estimator_base.user_code import failed_op_name, op_error_text, users_frames, wrap_user_errors
+from export.graphs.signatures import Signature
+from export.saved_model.receivers import with_optional_features
+from input_fns.padding import restore_layout
+from model_fns.registry import ModelPlugin
+from trainer.inputs.validation import CHECK_SCOPE
+from trainer.model.spec_edits import forgotten_updates, with_keys, with_loss_by_row
+from trainer.plugins import seeded
+
+SpecEdit: TypeAlias = Callable[[tf.estimator.EstimatorSpec], tf.estimator.EstimatorSpec]
+_MODES = tf.estimator.ModeKeys
+
+
+@dataclasses.dataclass(frozen=True)
+class BuiltGraph:
+    """One call of the model_fn."""
+
+    graph: tf.Graph
+    spec: tf.estimator.EstimatorSpec
+    has_own_saver: bool
+    # Whether the trainer added batch-norm updates that the train_op left out.
+    has_added_updates: bool
+
+
+class _Params(dict[str, Any]):
+    """Has the param that TPUEstimator adds, for a model_fn that asks."""
+
+    def __missing__(self, name: str) -> bool:
+        if name != "use_tpu":
+            raise KeyError(name)
+        return False
+
+
+def mode_name(mode: str) -> str:
+    return "predict" if mode == _MODES.PREDICT else mode
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ModelFnWrapper:
+    """Calls a plugin's model_fn, or that of the Estimator which its factory has made."""
+
+    plugin: ModelPlugin
+    params: dict[str, Any]
+    canned: tf.estimator.Estimator | None
+    # Applied in order to the EstimatorSpec of each training graph.
+    training_edits: Sequence[SpecEdit] = ()
+    # The latest build in each mode.
+    built: dict[str, BuiltGraph] = dataclasses.field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.plugin.name
+
+    def estimator(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
+        warm_start = self.canned and warm_start_settings(self.canned)
+        return tf.estimator.Estimator(
+            self._model_fn, config=config, params=self.params, warm_start_from=warm_start
+        )
+
+    @contextlib.contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        """Turns a failed op, or an exception from a hook, into an error with the user's frames."""
+        with wrap_user_errors(ModelError, f"The model {self.name!r}"):
+            try:
+                yield
+            except tf.errors.OpError as error:
+                raise self._explain(error) from error
+
+    def _model_fn(
+        self, features: Any, labels: Any, mode: str, params: dict[str, Any], config: Any
+    ) -> tf.estimator.EstimatorSpec:
+        given = with_optional_features(features, params["spec"])
+        features = restore_layout(given, params["spec"])
+        with _running_plugin(self.name, params, f"in {mode_name(mode)} mode"):
+            if self.canned:
+                spec = self.canned.model_fn(features, labels, mode, config)
+            else:
+                spec = self.plugin.call(
+                    features=features,
+                    labels=labels,
+                    mode=mode,
+                    params=_Params(params),
+                    config=config,
+                )
+            if hasattr(spec, "as_estimator_spec"):  # A TPUEstimatorSpec.
+                spec = spec.as_estimator_spec()
+        if not isinstance(spec, tf.estimator.EstimatorSpec) or spec.mode != mode:
+            got = f"one for {spec.mode}" if hasattr(spec, "mode") else type(spec).__name__
+            raise ModelError(
+                f"The model {self.name!r} must return tf.estimator.EstimatorSpec(mode, ...) in "
+                f"{mode_name(mode)} mode; got {got}.",
+                "For an Estimator use register_estimator.",
+            )
+        if spec.training_hooks or spec.training_chief_hooks or spec.evaluation_hooks:
+            # A pipeline loads only what is used, and a hook may fetch any feature.
+            tf.identity_n(list(given.values()))
+        if mode == _MODES.PREDICT:
+            spec = with_keys(spec, {name: given[name] for name in params["spec"].of_kind("key")})
+        updates = forgotten_updates(spec) if mode == _MODES.TRAIN else []
+        if updates:
+            spec = spec._replace(train_op=tf.group(spec.train_op, *updates))
+        if mode == _MODES.TRAIN:
+            for edit in self.training_edits:
+                spec = edit(spec)
+        graph = tf.compat.v1.get_default_graph()
+        saver = spec.scaffold.saver or graph.get_collection(tf.compat.v1.GraphKeys.SAVERS)
+        self.built[mode] = BuiltGraph(graph, spec, bool(saver), bool(updates))
+        if mode == _MODES.EVAL:
+            rows = tf.shape(labels if tf.is_tensor(labels) else next(iter(given.values())))[0]
+            spec = with_loss_by_row(spec, rows)
+        return spec
+
+    def _explain(self, error: tf.errors.OpError) -> DataError | ModelError:
+        cause, op = op_error_text(error), error.op
+        if op is None:  # A session callable's error names its op only in the message.
+            for built in self.built.values():
+                with contextlib.suppress(KeyError, TypeError):
+                    op = built.graph.get_operation_by_name(failed_op_name(error))
+        if "label value" in cause or "Labels must" in cause:
+            cause = re.split(r"  Label values|\] \[Condition", cause)[0]
+            cause = cause.removeprefix("assertion failed: [").rstrip(".")
+            return DataError(
+                f"A label is out of range: {cause}.", "Check the data and class count."
+            )
+        if op and (op.type.startswith(("Iterator", "MakeIterator")) or CHECK_SCOPE in op.name):
+            return DataError(f"The input failed: {cause}")
+        stack = op.traceback if op else []
+        frames = users_frames(itertools.dropwhile(lambda frame: frame.filename != __file__, stack))
+        return ModelError(f"The model {self.name!r} failed while running: {cause}{frames}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """A run's model, whose serving and evaluation graphs are known to build."""
+
+    wrapper: ModelFnWrapper
+    estimator: tf.estimator.Estimator
+    train_steps: int
+    # Those that its export will have.
+    signatures: dict[str, Signature]
+
+    @property
+    def metric_ops(self) -> dict[str, Any]:
+        """Its `eval_metric_ops`. There are none without evaluation data."""
+        built = self.wrapper.built.get(_MODES.EVAL)
+        return built.spec.eval_metric_ops if built else {}
+
+
+def wrap_model(
+    plugin: ModelPlugin, params: dict[str, Any], config: tf.estimator.RunConfig
+) -> ModelFnWrapper:
+    """Calls the plugin now if it is a factory. `params` include those that the trainer supplies."""
+    if not plugin.is_factory and any(map(plugin.takes, ("features", "labels", "mode"))):
+        return ModelFnWrapper(plugin, params, None)
+    with _running_plugin(plugin.name, params, "while making its Estimator"):
+        estimator = plugin.call(
+            config=config, params=copy.deepcopy(params), model_dir=config.model_dir
+        )
+    if not isinstance(estimator, tf.compat.v1.estimator.Estimator):
+        raise ModelError(
+            f"The factory {plugin.name!r} must return an Estimator; got "
+            f"{type(estimator).__name__}.",
+            "For a model_fn use register_model, and name its first argument `features`.",
+        )
+    keep_keras_compile_args(estimator)
+    return ModelFnWrapper(plugin, params, estimator)
+
+
+@contextlib.contextmanager
+def _running_plugin(name: str, params: dict[str, Any], when: str) -> Iterator[None]:
+    with wrap_user_errors(ModelError, f"The model {name!r}, {when},"), seeded(params["seed"]):
+        yield

@@ -1,0 +1,138 @@
+"""A run from start to end. `retrain` and `tune` are made of the same steps."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from estimator_base.errors import ConfigError
+from export.graphs.signatures import DEFAULT_SIGNATURE
+from export.store import Version
+from trainer.config import Config
+from trainer.distributed.chief import Chief
+from trainer.distributed.strategies import DistributedRuntime
+from trainer.distributed.tf_config import CHIEF, cluster_task_for
+from trainer.distributed.worker import Worker
+from trainer.evaluation.evaluator import Evaluator
+from trainer.inputs.datasets import Datasets
+from trainer.model.runtime import Runtime
+from trainer.model.wrapper import Model
+from trainer.plan import RunPlan, build_model, load_data, plan_run
+from trainer.plugins import Plugins
+from trainer.result import Result
+from trainer.run_dir.events import event_files
+from trainer.run_dir.external_checkpoints import step_of
+from trainer.run_dir.resume import check_same_params
+from trainer.run_dir.run_dir import RunDir
+from trainer.staging import chosen_checkpoint, planned_manifest, signatures_in, stage_export
+from trainer.training.trainer import Callback, Trainer, start_or_resume
+
+
+def run_pipeline(config: Config) -> Result:
+    """Loads the data, builds the model, trains, evaluates, stages the export and publishes it."""
+    plugins, runtime = Plugins.from_config(config), choose_runtime(config)
+    if isinstance(runtime, Worker):
+        return runtime.serve(plugins)
+    with RunDir.lock(config.model_dir, plugins.model.name) as run:
+        with runtime.monitoring():
+            plan = plan_run(config, plugins, run, runtime)
+            data = load_data(plan)
+            model = build_model(plan, data)
+            train_and_evaluate(plan, data, model)
+        return export_and_publish(plan, data, model)
+
+
+def train_and_evaluate(
+    plan: RunPlan, data: Datasets, model: Model, callbacks: Sequence[Callback] = ()
+) -> None:
+    """Does whatever is left of both. Afterwards `plan.run.metadata` has the outcome."""
+    with event_files(plan.run.storage):
+        trainer = Trainer(plan, data, model, start_or_resume(plan, data, model), callbacks)
+        trainer.train()
+        trainer.evaluate()
+
+
+def export_and_publish(
+    plan: RunPlan, data: Datasets, model: Model, *, anew: bool = False
+) -> Result:
+    """A run publishes its weights once, unless they are to be scored and published `anew`."""
+    manifest = planned_manifest(plan, data)
+    # The versions are asked, since a kill may have kept any record of a publish from being written.
+    version = None if anew else plan.exports.find(manifest.fingerprints)
+    if not version:
+        with stage_export(plan, data, model, plan.exports, reevaluate=anew) as staged:
+            version, manifest = plan.exports.publish(staged.folder), staged.manifest
+    elif plan.config.use_moving_averages:
+        manifest = version.manifest or manifest
+    return _result(plan, manifest.global_step, manifest.metrics, version)
+
+
+def evaluate_pipeline(config: Config, run: RunDir) -> Result:
+    """Takes no lock and leaves the metadata alone, so it can watch a run that is still training."""
+    plan, data, model = _reopen(config, run)
+    if not data.eval:
+        raise ConfigError(
+            "This run's input gives only training data.", "Name one with --eval_input."
+        )
+    checkpoint = chosen_checkpoint(plan)
+    with event_files(run.storage):
+        metrics = Evaluator(model, data.eval, config.eval_steps).evaluate(checkpoint, "on_request")
+    return _result(plan, step_of(checkpoint), metrics, None)
+
+
+def export_pipeline(config: Config) -> Result:
+    """Publishes the weights that a folder holds as a new version."""
+    with RunDir.lock(config.model_dir, "") as run:
+        return export_and_publish(*_reopen(config, run), anew=True)
+
+
+def stored_result(run: RunDir, given: Mapping[str, Any]) -> Result:
+    """Returns a finished run's result from its folder alone, without its data."""
+    step, metrics, version = run.published()
+    result = Result(
+        model=run.trained.settings.model,
+        model_dir=str(run),
+        global_step=step,
+        metrics=metrics,
+        _given=given,
+    )
+    return _with_export(result, version)
+
+
+def choose_runtime(config: Config) -> Runtime:
+    """On one machine with no strategy, none of the code for clusters runs."""
+    if not (config.strategy or os.environ.get("TF_CONFIG")):
+        return Runtime()
+    if not (task := cluster_task_for(config)):
+        return DistributedRuntime(None, config)
+    return Chief(task, config) if task.kind == CHIEF else Worker(task, config)
+
+
+def _reopen(config: Config, run: RunDir) -> tuple[RunPlan, Datasets, Model]:
+    plan = plan_run(config, Plugins.from_config(config), run, Runtime(), for_training=False)
+    data = load_data(plan)
+    model = build_model(plan, data)
+    if run.metadata:
+        check_same_params(run.metadata, plan.plugins.params)
+        if run.metadata.fingerprints["code"] != plan.plugins.code_fingerprint():
+            plan.notes.append("The model's or input's code is not what it was in training.")
+    return plan, data, model
+
+
+def _result(plan: RunPlan, step: int, metrics: dict[str, Any], version: Version | None) -> Result:
+    result = Result(
+        model=plan.plugins.model.name,
+        model_dir=str(plan.run),
+        global_step=step,
+        metrics=metrics,
+        notes=tuple(plan.notes),
+        _given={"model": plan.config.model, "params": plan.plugins.params},
+    )
+    return _with_export(result, version)
+
+
+def _with_export(result: Result, version: Version | None) -> Result:
+    if not version:
+        return result
+    signature = signatures_in(version)[DEFAULT_SIGNATURE]
+    return dataclasses.replace(result, saved_model=str(version), signature=signature)

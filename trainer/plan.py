@@ -1,0 +1,247 @@
+"""All that comes before training. Nothing here writes, so a mistake leaves no trace."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_base.errors import ConfigError
+from estimator_base.storage.folder import absolute_path, open_storage
+from export.saved_model.exporter import try_serving_graph
+from export.store import ExportStore
+from input_fns import Spec
+from input_fns.schema.options import PriorSchema
+from trainer.config import DEFAULT_KEPT, DEFAULT_TRAIN_STEPS, Config
+from trainer.evaluation.evaluator import check_evaluable
+from trainer.inputs.datasets import Datasets, open_datasets
+from trainer.model.runtime import Runtime, session_config
+from trainer.model.spec_edits import with_init_fn
+from trainer.model.variables import check_variables, with_safe_saving
+from trainer.model.wrapper import Model, ModelFnWrapper, SpecEdit, wrap_model
+from trainer.plugins import Plugins
+from trainer.run_dir.events import wait_for_new_event_names
+from trainer.run_dir.external_checkpoints import check_resumes_from_latest
+from trainer.run_dir.metadata import PYTHON_OBJECT, RunMetadata, RunSettings
+from trainer.run_dir.resume import check_same_model, with_sticky_settings
+from trainer.run_dir.run_dir import RUN, RunDir
+from trainer.warm_start.plan import plan_warm_start
+from trainer.warm_start.source import WarmStartSource, find_warm_start_source
+
+# With all of its usual steps each time, a model that is retrained from itself comes to overfit.
+_SHARE_OF_STEPS_IF_INCREMENTAL = 0.4
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunPlan:
+    """What one call is to do in a run's folder. Every step of the pipeline takes it."""
+
+    config: Config
+    plugins: Plugins
+    run: RunDir
+    runtime: Runtime
+    exports: ExportStore
+    for_training: bool
+    # Whether the folder held a valid checkpoint when the call began.
+    has_weights: bool
+    # That of those weights. Without it the training data gives one.
+    spec: Spec | None
+    warm_start: WarmStartSource | None
+    prior: PriorSchema
+    # Whether it starts from weights that the same model learnt from much the same data.
+    is_incremental: bool = False
+    # What the steps have to tell the user.
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    @functools.cached_property
+    def run_config(self) -> tf.estimator.RunConfig:
+        return self.runtime.run_config(
+            self.run.storage,
+            self.config.seed or 0,
+            # TrainingHook does these three jobs.
+            save_checkpoints_secs=None,
+            save_summary_steps=0,
+            log_step_count_steps=None,
+        )
+
+
+def plan_run(
+    config: Config,
+    plugins: Plugins,
+    run: RunDir,
+    runtime: Runtime,
+    *,
+    for_training: bool = True,
+    prior: PriorSchema | None = None,
+) -> RunPlan:
+    """Refuses a folder that these settings cannot go on in."""
+    config = with_sticky_settings(config, run.metadata)
+    exports = ExportStore(
+        open_storage(config.export_dir or run.storage.path / "export", "export_dir")
+    )
+    latest = run.checkpoints.latest()
+    if not run.metadata:
+        check_resumes_from_latest(run.storage, latest)
+        wait_for_new_event_names(run.storage)
+    elif latest:
+        check_same_model(run, config, plugins.model.name)
+    if not (for_training or latest):
+        raise ConfigError(f"{run} has no checkpoint yet.", "Train there first.")
+    source, prior = None, prior or PriorSchema()
+    if config.warm_start and not latest:
+        source = find_warm_start_source(absolute_path(config.warm_start))
+        # A warm start holds out the rows that its source did.
+        prior = dataclasses.replace(prior, spec=prior.spec or source.spec)
+    return RunPlan(
+        config=config,
+        plugins=plugins,
+        run=run,
+        runtime=runtime,
+        exports=exports,
+        for_training=for_training,
+        has_weights=bool(latest),
+        spec=run.metadata.spec if latest and run.metadata else None,
+        warm_start=source,
+        prior=prior,
+    )
+
+
+def load_data(plan: RunPlan) -> Datasets:
+    """Opens the inputs, and infers the spec unless the plan has one."""
+    data = open_datasets(
+        plan.plugins,
+        plan.config,
+        plan.run_config,
+        spec=plan.spec,
+        prior=plan.prior,
+        for_training=plan.for_training,
+    )
+    if data.eval:
+        check_evaluable(data.eval, plan.config.eval_steps)
+    if plan.has_weights and not plan.run.metadata and data.spec.rows is not None:
+        raise ConfigError(
+            f"{plan.run} holds checkpoints but no {RUN.marker}, so the vocabularies and means "
+            "that they were trained with are not known.",
+            "Name the input_fn that trained them with --input, or use a new --model_dir.",
+        )
+    return data
+
+
+def build_model(plan: RunPlan, data: Datasets) -> Model:
+    """Builds the serving and evaluation graphs now, so that a fault in them shows at once."""
+    config, run_config, steps = plan.config, plan.run_config, last_step(plan, data)
+    supplied = {"batch_size": data.batch_size, "seed": config.seed or 0, "train_steps": steps}
+
+    def model_for(spec: Spec) -> ModelFnWrapper:
+        with plan.runtime.environment():
+            params = plan.plugins.params | supplied | {"spec": spec}
+            return wrap_model(plan.plugins.model, params, run_config)
+
+    wrapper = model_for(data.spec)
+    estimator = wrapper.estimator(run_config)
+    with wrapper.explaining_failures():
+        serving = try_serving_graph(estimator, data.spec)
+        if data.eval:
+            with tf.Graph().as_default():
+                tf.compat.v1.train.create_global_step()
+                features, labels = data.eval.one_pass().input_fn()
+                estimator.model_fn(features, labels, tf.estimator.ModeKeys.EVAL, run_config)
+    checkpoints, keep = plan.run.checkpoints, config.keep_checkpoints or DEFAULT_KEPT
+    check_variables(wrapper.built, checkpoints.latest())
+    plan.notes.extend([*data.notes, *serving.notes])
+
+    edits: list[SpecEdit] = [
+        lambda spec: with_safe_saving(spec, checkpoints, keep, run_config.is_chief)
+    ]
+    if plan.warm_start:
+        start = plan_warm_start(plan.warm_start, data.spec, model_for, run_config)
+        edits.insert(0, lambda spec: with_init_fn(spec, start.load))
+        plan.notes.append(start.report())
+    elif config.warm_start and _warm_start_setting(plan) != str(absolute_path(config.warm_start)):
+        plan.notes.append("--warm_start was not used, as this run has weights of its own.")
+    wrapper = dataclasses.replace(wrapper, training_edits=edits)
+    graph = wrapper.built[tf.estimator.ModeKeys.PREDICT].graph
+    threads = session_config(graph, data.batch_size, config.threads)
+    signatures = {name: binding.signature for name, binding in serving.bindings.items()}
+    return Model(
+        wrapper, wrapper.estimator(run_config.replace(session_config=threads)), steps, signatures
+    )
+
+
+def last_step(plan: RunPlan, data: Datasets) -> int:
+    """As Estimator does, it trains nothing where other code got further than is asked for now."""
+    asked_for = plan.config.train_steps or _default_steps(plan, data)
+    return max([asked_for, *filter(None, plan.run.checkpoints.external.values())])
+
+
+def planned_metadata(plan: RunPlan, data: Datasets) -> RunMetadata:
+    """Returns the metadata that a new run would begin with."""
+    config, plugins, export_dir = plan.config, plan.plugins, plan.exports.storage.path
+    if export_dir.is_relative_to(plan.run.storage.path):
+        export_dir = export_dir.relative_to(plan.run.storage.path)
+    settings: dict[str, Any] = {
+        "model": plugins.model.name,
+        "input": plugins.input.name,
+        "eval_input": config.eval_input and plugins.eval_input and plugins.eval_input.name,
+        "plugins": list(dict.fromkeys([*config.plugin_sources, *plugins.sources()])),
+        "params": plugins.params,
+        "batch_size": data.batch_size,
+        "seed": config.seed or 0,
+        "train_steps": last_step(plan, data),
+        "export_dir": export_dir,
+        "warm_start": _warm_start_setting(plan),
+    }
+    settings |= {name: value for name, value in config.recorded().items() if name not in settings}
+    for name in ("data", "eval_data"):
+        if not all(isinstance(item, str) for item in settings[name]):
+            settings[name] = {PYTHON_OBJECT: "a table in memory"}
+    rows = data.train.fingerprint() if data.train else None
+    return RunMetadata(
+        settings=RunSettings(settings),
+        spec=data.spec,
+        fingerprints={"code": plugins.code_fingerprint(), "data": rows},
+        external_checkpoints=plan.run.checkpoints.external,
+    )
+
+
+def trained_metadata(plan: RunPlan, data: Datasets) -> RunMetadata:
+    """Describes the folder's weights. Of other code's, it takes the user's word for the model."""
+    if plan.run.metadata:
+        return plan.run.metadata
+    return dataclasses.replace(
+        planned_metadata(plan, data), global_step=plan.run.checkpoints.step()
+    )
+
+
+def estimator_of(run: RunDir, given: Mapping[str, Any]) -> tf.estimator.Estimator:
+    """Returns a finished run's model as a plain Estimator, without reading any data."""
+    settings, runtime = run.trained.settings, Runtime()
+    plugins = Plugins.from_config(run.config(Config(**given), reads_data=False))
+    supplied = {name: getattr(settings, name) for name in ("batch_size", "seed", "train_steps")}
+    params = plugins.params | supplied | {"spec": run.trained.spec}
+    config = runtime.run_config(run.storage, settings.seed)
+    with runtime.environment():
+        return wrap_model(plugins.model, params, config).estimator(config)
+
+
+def _warm_start_setting(plan: RunPlan) -> str | None:
+    """Where a run's first weights came from does not change."""
+    if plan.has_weights:
+        return plan.run.metadata.settings.warm_start if plan.run.metadata else None
+    return str(absolute_path(plan.config.warm_start)) if plan.config.warm_start else None
+
+
+def _default_steps(plan: RunPlan, data: Datasets) -> int:
+    assert data.train is not None
+    if plan.config.epochs:
+        return math.ceil(plan.config.epochs * data.train.count_steps() / plan.runtime.replicas)
+    rule = plan.plugins.model.train_steps or DEFAULT_TRAIN_STEPS
+    epoch = data.train.known_steps()
+    if not epoch or epoch == math.inf:
+        return DEFAULT_TRAIN_STEPS if callable(rule) else rule
+    usual = rule(int(epoch)) if callable(rule) else rule
+    if not plan.is_incremental:
+        return usual
+    return min(usual, max(int(epoch), round(_SHARE_OF_STEPS_IF_INCREMENTAL * usual)))

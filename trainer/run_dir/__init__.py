@@ -1,0 +1,1 @@
+"""A run's folder: its metadata, its checkpoints, and what may be resumed in it."""

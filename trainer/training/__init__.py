@@ -1,0 +1,1 @@
+"""The training loop, and the checkpoints and evaluations along the way."""

@@ -1,1 +1,0 @@
-"""The verbs of `python -m trainer`. Each imports TensorFlow only once it is called."""
