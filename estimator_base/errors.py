@@ -79,6 +79,5 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
 def require_extra(extra: str, feature: str, *modules: str) -> None:
     """Refuses a feature unless the modules that its extra installs are there."""
     if not all(map(importlib.util.find_spec, modules)):
-        raise ConfigError(
-            f"{feature} needs an extra:", f"pip install 'estimator-trainer[{extra}]'."
-        )
+        problem = f"{feature} needs an extra:"
+        raise ConfigError(problem, f"pip install 'estimator-trainer[{extra}]'.")

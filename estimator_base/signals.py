@@ -82,10 +82,9 @@ class StopRequest:
 def _terminate(number: int, frame: FrameType | None) -> None:
     # Python drops an exception that lands in a finalizer, so the signal is repeated.
     arguments = threading.get_ident(), number
-    _repeat_timers.append(
-        threading.Timer(_SECONDS_BEFORE_REPEATING, signal.pthread_kill, arguments)
-    )
-    _repeat_timers[-1].start()
+    timer = threading.Timer(_SECONDS_BEFORE_REPEATING, signal.pthread_kill, arguments)
+    _repeat_timers.append(timer)
+    timer.start()
     raise _Terminated
 
 

@@ -12,12 +12,7 @@ from collections.abc import Iterator
 from estimator_base.bridge.enable import prepare_environment
 from estimator_base.process import importing_quickly
 
-LEVELS = {
-    "debug": logging.DEBUG,
-    "info": logging.INFO,
-    "warning": logging.WARNING,
-    "error": logging.ERROR,
-}
+LEVELS = {name: getattr(logging, name.upper()) for name in ("debug", "info", "warning", "error")}
 
 
 @contextlib.contextmanager
@@ -57,9 +52,8 @@ def _start_silently() -> None:
         tf = importlib.import_module("tensorflow")
         if was_imported:  # Too late for the level, so its first session has more to say.
             tf.config.list_physical_devices()
-            config = tf.compat.v1.ConfigProto(
-                device_count={"GPU": 0}, inter_op_parallelism_threads=-1
-            )
+            config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+            config.inter_op_parallelism_threads = -1
             with tf.compat.v1.Session(graph=tf.Graph(), config=config) as session:
                 session.run(tf.no_op())
     finally:

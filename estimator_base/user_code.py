@@ -48,11 +48,8 @@ def is_users_file(file: str) -> bool:
 
 def users_frames(frames: Iterable[traceback.FrameSummary]) -> str:
     """Formats the user's own frames as a traceback does, each after a line break."""
-    own = [
-        traceback.FrameSummary(frame.filename, frame.lineno, frame.name)
-        for frame in frames
-        if is_users_file(frame.filename)
-    ]
+    places = [(frame.filename, frame.lineno, frame.name) for frame in frames]
+    own = [traceback.FrameSummary(*place) for place in places if is_users_file(place[0])]
     return "".join("\n" + text.rstrip() for text in traceback.format_list(own))
 
 
@@ -98,7 +95,6 @@ def op_error_text(error: Exception) -> str:
 
 def failed_op_name(error: Exception) -> str | None:
     """Returns the name of the op that a TensorFlow error is about, if it gives one."""
-    names = re.findall(
-        r"\[\[\{*node ([^\s}\]]+)|\[\[([^\s{\]]+)\]\]", getattr(error, "message", "")
-    )
+    message = getattr(error, "message", "")
+    names = re.findall(r"\[\[\{*node ([^\s}\]]+)|\[\[([^\s{\]]+)\]\]", message)
     return "".join(names[-1]) if names else None

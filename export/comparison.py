@@ -28,9 +28,7 @@ def difference(got: NDArray[Any], expected: NDArray[Any]) -> str | None:
     return f"gives {got[~same].flat[0]!s} instead of {expected[~same].flat[0]!s}"
 
 
-def differences(
-    got: NamedArrays, expected: NamedArrays, ignored: Collection[str]
-) -> dict[str, str]:
+def differences(got: NamedArrays, expected: NamedArrays, ignore: Collection[str]) -> dict[str, str]:
     """Describes, by its key, each expected output that `got` does not match."""
-    found = {key: difference(got[key], expected[key]) for key in expected if key not in ignored}
+    found = {key: difference(got[key], expected[key]) for key in expected if key not in ignore}
     return {key: gap for key, gap in found.items() if gap}

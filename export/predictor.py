@@ -32,18 +32,12 @@ class Predictor:
         self,
         source: LoadedGraph,
         signatures: Mapping[str, Signature] | None = None,
-        set_up: Sequence[str] | None = None,
+        init_ops: Sequence[str] | None = None,
     ) -> None:
-        """Use `load_predictor` to make one.
-
-        Args:
-            source: The graph, with its weights.
-            signatures: What to offer in place of the source's signatures.
-            set_up: The init ops to run in place of the source's.
-        """
+        """Use `load_predictor` to make one. The last two take the place of the source's own."""
         self.path = str(source.path)
         self.signatures = dict(signatures or source.signatures)
-        self._source, self._session = source, source.open_session(set_up)
+        self._source, self._session = source, source.open_session(init_ops)
         self._calls: dict[tuple[Any, ...], _Call] = {}
         # At exit too: a callable that outlives TensorFlow's modules prints an error.
         weakref.finalize(self, self._calls.clear)
@@ -119,10 +113,9 @@ class Predictor:
         if len(set(fed)) < len(fed):
             raise ExportError(f"Two of {listing(given)} are the same input.", "Give it once.")
         needed = ancestors(self._source.nodes, (tensor.name for tensor in fetches.values()), fed)
+        unfed = {key: tensor for key, tensor in signature.inputs.items() if tensor.name not in fed}
         missing = [
-            f"{key} ({tensor})"
-            for key, tensor in signature.inputs.items()
-            if tensor.name not in fed and op_name(tensor.name) in needed
+            f"{key} ({tensor})" for key, tensor in unfed.items() if op_name(tensor.name) in needed
         ]
         if missing:
             raise ExportError(f"The signature {name} also needs {listing(missing, 40)}.")

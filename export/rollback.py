@@ -7,12 +7,7 @@ from export.store import ExportStore, RollbackInfo, SavedModelDir, Version
 
 
 def roll_back(store: ExportStore, to: int | None) -> Version:
-    """Returns the new version.
-
-    Args:
-        store: The export folder.
-        to: The version to restore. By default the last before the served one that still holds.
-    """
+    """Restores the version `to`, or else the last before the served one that still holds."""
     versions = store.versions()
     earlier = _named(versions, to, store) if to else _previous(versions, store)
     served, restored = versions[-1], earlier.original_number
@@ -50,7 +45,5 @@ def _previous(versions: list[Version], store: ExportStore) -> Version:
         number = version.original_number
         if number < versions[-1].original_number and number not in withdrawn:
             return version
-    raise ExportError(
-        f"{store} has no earlier version to go back to.",
-        "Check the path, or name a withdrawn version with --to.",
-    )
+    problem = f"{store} has no earlier version to go back to."
+    raise ExportError(problem, "Check the path, or name a withdrawn version with --to.")

@@ -5,24 +5,21 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from estimator_base.cli.settings import (
-    Settings,
-    Tag,
-    data_items,
-    setting,
-    switch,
-    text,
-    texts,
-    whole_number,
-)
+from estimator_base.cli.settings import FlagGroup, Settings, Tag, text, texts, whole_number
+
+_model = FlagGroup("Model")
+_data = FlagGroup("Data")
+_export = FlagGroup("Export")
+_output = FlagGroup("Output")
+_server = FlagGroup("Server")
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelSettings(Settings):
     """The SavedModel that a command works on."""
 
-    path: str | os.PathLike[str] = setting(
-        dataclasses.MISSING, text, "Model", "A SavedModel, or its parent for the newest.", "PATH"
+    path: str | os.PathLike[str] = _model.string(
+        "PATH", "A SavedModel, or its parent for the newest.", default=dataclasses.MISSING
     )
 
 
@@ -30,9 +27,9 @@ class ModelSettings(Settings):
 class RowSettings(Settings):
     """The rows that a command reads."""
 
-    data: Any = setting((), data_items, "Data", "Files, folders or globs of rows.", "PATHS")
-    columns: str | Sequence[str] = setting(
-        (), texts, "Data", "The names of the columns of a file that has no header.", "A,B"
+    data: Any = _data.data("Files, folders or globs of rows.")
+    columns: str | Sequence[str] = _data.strings(
+        "The names of the columns of a file that has no header."
     )
 
 
@@ -40,66 +37,47 @@ class RowSettings(Settings):
 class PublishSettings(Settings):
     """How a version is written and verified."""
 
-    as_text: bool | None = setting(
-        None, switch, "Export", "Write the graph as saved_model.pbtxt.", tags=Tag.EXPORT
+    as_text: bool | None = _export.switch(
+        "Write the graph as saved_model.pbtxt.", Tag.EXPORT, default=None
     )
-    freeze: bool | None = setting(
-        None, switch, "Export", "Store the weights as constants in the graph.", tags=Tag.EXPORT
+    freeze: bool | None = _export.switch(
+        "Store the weights as constants in the graph.", Tag.EXPORT, default=None
     )
-    use_moving_averages: bool | None = setting(
-        None,
-        switch,
-        "Export",
-        "Serve each weight's ExponentialMovingAverage in its place.",
-        tags=Tag.EXPORT,
+    use_moving_averages: bool | None = _export.switch(
+        "Serve each weight's ExponentialMovingAverage in its place.", Tag.EXPORT, default=None
     )
-    random_outputs: str | Sequence[str] = setting(
-        (),
-        texts,
-        "Export",
-        "Outputs that are meant to be random, and so are not compared.",
-        "A,B",
-        Tag.EXPORT,
+    random_outputs: str | Sequence[str] = _export.strings(
+        "Outputs that are meant to be random, and so are not compared.", Tag.EXPORT
     )
 
 
 def _tags_setting() -> Any:
-    return setting(
-        (), texts, "Model", "Which graph, if the model has several. Default: serve.", "A,B"
-    )
+    return _model.strings("Which graph, if the model has several. Default: serve.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ShowSettings(ModelSettings):
-    """The settings of `show`."""
-
     tags: str | Sequence[str] = _tags_setting()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CheckSettings(ModelSettings):
-    """The settings of `check`."""
-
-    request: str | os.PathLike[str] | None = setting(
-        None, text, "Model", "A REST request's JSON, to check against the model.", "FILE"
+    request: str | os.PathLike[str] | None = _model.string(
+        "FILE", "A REST request's JSON, to check against the model."
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PredictSettings(RowSettings, ModelSettings):
-    """The settings of `predict`."""
-
     tags: str | Sequence[str] = _tags_setting()
-    signature: str = setting("serving_default", text, "Model", "The signature to call.", "NAME")
-    input: str = setting("auto", text, "Data", "The reader, if the path does not tell.", "NAME")
-    key: str | Sequence[str] = setting((), texts, "Data", "Columns to copy to the output.", "A,B")
-    batch_size: int | None = setting(
-        None, whole_number(1), "Data", "Rows a call. Default: by the size of a row.", "N"
+    signature: str = _model.string("NAME", "The signature to call.", default="serving_default")
+    input: str = _data.string("NAME", "The reader, if the path does not tell.", default="auto")
+    key: str | Sequence[str] = _data.strings("Columns to copy to the output.")
+    batch_size: int | None = _data.count("Rows a call. Default: by the size of a row.")
+    output: str | os.PathLike[str] | None = _output.string(
+        "FILE", "The .csv, .jsonl or .parquet file to write."
     )
-    output: str | os.PathLike[str] | None = setting(
-        None, text, "Output", "The .csv, .jsonl or .parquet file to write.", "FILE"
-    )
-    overwrite: bool = setting(False, switch, "Output", "Replace that file if it exists.")
+    overwrite: bool = _output.switch("Replace that file if it exists.")
 
 
 def _tensors(value: Any) -> dict[str, str]:
@@ -115,28 +93,20 @@ def _tensors(value: Any) -> dict[str, str]:
 
 @dataclasses.dataclass(frozen=True)
 class ConvertSettings(RowSettings, PublishSettings):
-    """The settings of `convert`."""
-
-    source: str | os.PathLike[str] = setting(
-        dataclasses.MISSING,
-        text,
-        "Model",
-        "A checkpoint, frozen GraphDef, session bundle, Keras file or SavedModel.",
+    source: str | os.PathLike[str] = _model.string(
         "SOURCE",
+        "A checkpoint, frozen GraphDef, session bundle, Keras file or SavedModel.",
+        default=dataclasses.MISSING,
     )
     _: dataclasses.KW_ONLY
     tags: str | Sequence[str] = _tags_setting()
-    feeds: str | Mapping[str, str] | None = setting(
-        None, _tensors, "Model", "The inputs of serving_default.", "KEY=T:0,..."
+    feeds: str | Mapping[str, str] | None = _model.parsed(
+        _tensors, "KEY=T:0,...", "The inputs of serving_default."
     )
-    fetches: str | Mapping[str, str] | None = setting(
-        None, _tensors, "Model", "Its outputs.", "KEY=T:0,..."
-    )
-    signature: str | None = setting(
-        None, text, "Model", "The source's signature to make serving_default.", "NAME"
-    )
-    output: str | os.PathLike[str] | None = setting(
-        None, text, "Export", "The export folder to publish a version in.", "DIR"
+    fetches: str | Mapping[str, str] | None = _model.parsed(_tensors, "KEY=T:0,...", "Its outputs.")
+    signature: str | None = _model.string("NAME", "The source's signature to make serving_default.")
+    output: str | os.PathLike[str] | None = _export.string(
+        "DIR", "The export folder to publish a version in."
     )
 
 
@@ -145,10 +115,10 @@ _port = whole_number(0, 65535)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ServeSettings(ModelSettings):
-    """The settings of `serve`."""
-
-    model_name: str = setting("default", text, "Server", "The name that clients ask for.", "NAME")
-    rest_api_port: int = setting(8501, _port, "Server", "The REST port; 0 picks a free one.", "N")
-    port: int = setting(8500, _port, "Server", "The gRPC port; 0 picks a free one.", "N")
-    host: str = setting("127.0.0.1", text, "Server", "The address to listen at.", "ADDRESS")
+    model_name: str = _server.string("NAME", "The name that clients ask for.", default="default")
+    rest_api_port: int = _server.parsed(
+        _port, "N", "The REST port; 0 picks a free one.", default=8501
+    )
+    port: int = _server.parsed(_port, "N", "The gRPC port; 0 picks a free one.", default=8500)
+    host: str = _server.string("ADDRESS", "The address to listen at.", default="127.0.0.1")
     tags: str | Sequence[str] = _tags_setting()

@@ -13,6 +13,7 @@ from export.graphs.nodes import VARIABLE_OPS, GraphDef, all_nodes, by_name, op_n
 from export.graphs.private import MetaGraphDef, OptimizeGraph, SavedModel
 from export.graphs.pruning import prune
 from export.loaders.loaded_graph import LoadedGraph
+from export.settings import PublishSettings
 from export.store import ExportStore, SavedModelDir
 
 _MAX_GRAPH_BYTES = 2**31 - 2**26
@@ -27,17 +28,15 @@ def staging_folder(store: ExportStore) -> Iterator[Storage]:
         with store.staging() as staging:
             yield staging
     except (OSError, tf.errors.OpError) as error:
-        raise ExportError(
-            f"Cannot export to {store}: {op_error_text(error)} Nothing was published.",
-            "Check the folder's free space and permissions.",
-        ) from error
+        problem = f"Cannot export to {store}: {op_error_text(error)} Nothing was published."
+        raise ExportError(problem, "Check the folder's free space and permissions.") from error
 
 
-def rewrite(folder: SavedModelDir, as_text: bool, freeze: bool, keep: Iterable[str] = ()) -> None:
+def rewrite(folder: SavedModelDir, options: PublishSettings, keep: Iterable[str] = ()) -> None:
     """Rewrites a staged SavedModel. `keep` names tensors to keep besides the signatures'."""
-    if freeze:
+    if options.freeze:
         _freeze(folder, keep)
-    if as_text:
+    if options.as_text:
         write_saved_model(folder.path, read_saved_model(folder.path), as_text=True)
 
 
@@ -57,9 +56,8 @@ def _freeze(folder: SavedModelDir, keep: Iterable[str]) -> None:
             problem = f"The model changes its variables as it runs ({listing(writes)})."
             raise ExportError(problem, _DO_NOT_FREEZE)
         try:
-            frozen = tf.compat.v1.graph_util.convert_variables_to_constants(
-                session, graph_def, roots
-            )
+            to_constants = tf.compat.v1.graph_util.convert_variables_to_constants
+            frozen = to_constants(session, graph_def, roots)
         except (ValueError, KeyError) as error:
             problem = f"TensorFlow cannot freeze this graph ({error})."
             raise ExportError(problem, _DO_NOT_FREEZE) from error
@@ -73,10 +71,8 @@ def _freeze(folder: SavedModelDir, keep: Iterable[str]) -> None:
     if left := [node.name for node in graph.graph_def.node if node.op in VARIABLE_OPS]:
         raise ExportError(f"TensorFlow cannot freeze {listing(left, 3)}.", _DO_NOT_FREEZE)
     if any(node.op == "ResourceGather" for node in all_nodes(graph.graph_def)):
-        raise ExportError(
-            "TensorFlow cannot freeze a gather from a variable within a loop.",
-            "Read the variable before the loop, or leave out --freeze.",
-        )
+        fix = "Read the variable before the loop, or leave out --freeze."
+        raise ExportError("TensorFlow cannot freeze a gather from a variable within a loop.", fix)
     graph.meta_info_def.ClearField("stripped_op_list")
     write_saved_model(folder.path, SavedModel(saved_model_schema_version=1, meta_graphs=[graph]))
     folder.storage.delete("variables")

@@ -168,11 +168,8 @@ class ExportStore:
 def saved_model_in(given: Path) -> SavedModelDir | None:
     """Returns the folder itself, or the newest version of an export folder or a run's folder."""
     storage = Storage(given)
-    places = (
-        SavedModelDir(storage),
-        ExportStore(storage).latest(),
-        ExportStore(storage / "export").latest(),
-    )
+    stores = ExportStore(storage), ExportStore(storage / "export")
+    places = [SavedModelDir(storage), *(store.latest() for store in stores)]
     return next((place for place in places if place and place.has_graph), None)
 
 

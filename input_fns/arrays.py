@@ -1,9 +1,12 @@
-"""The data sets that an input may return for the trainer to batch: whole, or in parts."""
+"""Rows that are kept for later: whole as `Arrays`, in parts as `Chunks`, and on disk if need be."""
 
 import dataclasses
 import json
+import pickle
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from estimator_base.errors import DataError, listing
 from estimator_base.fingerprints import fingerprint
 from input_fns.features import Spec
+
+MAX_BYTES_BEFORE_SPILLING = 2**26
+Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(init=False)
@@ -58,12 +64,9 @@ class Arrays:
         return len(next(iter(self.features.values())))
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Arrays":
-        return Arrays(
-            {name: values[rows] for name, values in self.features.items()},
-            None if self.labels is None else self.labels[rows],
-            transform=self.transform,
-            note=self.note,
-        )
+        features = {name: values[rows] for name, values in self.features.items()}
+        labels = None if self.labels is None else self.labels[rows]
+        return Arrays(features, labels, transform=self.transform, note=self.note)
 
     def fingerprint(self) -> str:
         """Returns a hash of the names, types and values."""
@@ -102,7 +105,6 @@ class Chunks:
             never seen in training. The reported `accuracy` counts them as wrong.
         notes: What the run's summary should say about this data.
         sources: The file that each run of rows came from, in order, with its number of rows.
-        split_by: The columns whose hash chose these rows for evaluation, if any did.
     """
 
     parts: Iterable[Arrays]
@@ -112,7 +114,39 @@ class Chunks:
     missed_share: float = 0.0
     notes: Sequence[str] = ()
     sources: Sequence[tuple[str, int]] = ()
-    split_by: Sequence[str] = ()
 
     def __len__(self) -> int:
         return self.rows
+
+
+class Spool(Generic[Item]):
+    """Its file has no name, so nothing else can change it, and no kill can leave it behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(MAX_BYTES_BEFORE_SPILLING)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._offsets = [0]
+
+    def append(self, item: Item) -> None:
+        try:
+            self._file.seek(self._offsets[-1])
+            self._file.write(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+            self._file.flush()
+        except OSError as error:
+            problem = f"Cannot keep the parsed data in {tempfile.gettempdir()}: {error.strerror}."
+            raise DataError(problem, "Set TMPDIR to a folder with more room.") from None
+        self._offsets.append(self._file.tell())
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, index: int) -> Item:
+        self._file.seek(self._offsets[index])
+        return pickle.loads(self._file.read(self._offsets[index + 1] - self._offsets[index]))
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.__getitem__, range(len(self)))
+
+    @property
+    def size(self) -> int:
+        return self._offsets[-1]

@@ -225,17 +225,13 @@ class ColumnStats:
 
 
 def _dates_in_one_spelling(texts: pa.Array) -> pa.Array:
-    """Sorts field date's three numbers, since which is the day is not known yet."""
-    found = pc.extract_regex(
-        texts, r"^(?P<a>\d{1,4})[-/.](?P<b>\d\d?)[-/.](?P<c>\d{1,4})(?P<time>.*)"
-    )
+    """Sorts each date's three numbers, since which is the day is not known yet."""
+    pattern = r"^(?P<a>\d{1,4})[-/.](?P<b>\d\d?)[-/.](?P<c>\d{1,4})(?P<time>.*)"
+    found = pc.extract_regex(texts, pattern)
     if found.null_count == len(found):
         return texts
-    fields = [
-        pc.struct_field(found, name).cast(pa.int32()).fill_null(0).to_numpy() for name in "abc"
-    ]
+    fields = [pc.struct_field(found, x).cast(pa.int32()).fill_null(0).to_numpy() for x in "abc"]
     ordered = (pa.array(field).cast(pa.string()) for field in np.sort(fields, axis=0))
     digits = pc.replace_substring_regex(pc.struct_field(found, "time"), r"\D", "")
-    return pc.coalesce(
-        pc.binary_join_element_wise(*ordered, pc.utf8_rtrim(digits, "0"), "-"), texts
-    )
+    dates = pc.binary_join_element_wise(*ordered, pc.utf8_rtrim(digits, "0"), "-")
+    return pc.coalesce(dates, texts)

@@ -10,12 +10,8 @@ import numpy as np
 from estimator_base.errors import DataError, suggest
 from input_fns.split import Split
 
-DTYPES = (
-    "bool",
-    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"),
-    *("float16", "float32", "float64"),
-    "string",
-)
+_INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
+DTYPES = ("bool", *_INTEGERS, "float16", "float32", "float64", "string")
 # Each is a module of `feature_types`. A column is inferred as the first that matches it.
 KINDS = ("image", "number", "date", "text", "category", "key", "weight")
 # These are passed to a model_fn, but it does not learn from them.
@@ -82,9 +78,8 @@ class Feature:
         dtype = str(getattr(self.dtype, "name", getattr(self.dtype, "__name__", self.dtype)))
         if dtype not in DTYPES:
             raise DataError(f"A feature cannot have the dtype {dtype!r}.", suggest(dtype, DTYPES))
-        if not isinstance(self.shape, Sequence) or not all(
-            size is None or (isinstance(size, int) and size > 0) for size in self.shape
-        ):
+        sizes = self.shape if isinstance(self.shape, Sequence) else [0]
+        if not all(size is None or (isinstance(size, int) and size > 0) for size in sizes):
             raise DataError(
                 f"A feature's shape is a list of positive sizes or None, such as [28, 28], "
                 f"without the batch; got {self.shape!r}."
@@ -105,17 +100,15 @@ class Feature:
             if (value := getattr(self, name)) not in (None, *choices):
                 raise DataError(f"There is no {name} {value!r}.", suggest(str(value), choices))
         for name in ("classes", "hash_buckets", "length"):
-            if (value := getattr(self, name)) is not None and not (
-                type(value) is int and value > 0
-            ):
+            value = getattr(self, name)
+            if value is not None and not (type(value) is int and value > 0):
                 raise DataError(f"{name} must be a whole number from 1 up; got {value!r}.")
         for name in ("mean", "deviation", "boundaries", "image_shape", "pixel_range"):
             values = np.asarray(() if getattr(self, name) is None else getattr(self, name))
             is_usable = values.dtype.kind in "iuf" and np.isfinite(values).all()
             if not is_usable or (name == "deviation" and (values <= 0).any()):
-                raise DataError(
-                    f"{name} cannot be {getattr(self, name)!r}.", "Give finite numbers."
-                )
+                problem = f"{name} cannot be {getattr(self, name)!r}."
+                raise DataError(problem, "Give finite numbers.")
         words = self.vocabulary or ()
         if isinstance(words, str) or len({w for w in words if isinstance(w, str)}) != len(words):
             raise DataError("A vocabulary must be a list of different texts.")
@@ -150,11 +143,8 @@ class Feature:
     def to_json(self) -> dict[str, Any]:
         """Returns the fields that are set."""
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in values.items()
-            if value is not None
-        }
+        found = {name: value for name, value in values.items() if value is not None}
+        return {k: list(value) if isinstance(value, tuple) else value for k, value in found.items()}
 
     def __str__(self) -> str:
         return f"{self.layout or ''} {describe_tensor(self.dtype, self.batch_shape)}".lstrip()
@@ -179,10 +169,8 @@ class Spec:
     split: Split | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.features, Mapping) or not all(
-            isinstance(name, str) and isinstance(feature, Feature)
-            for name, feature in self.features.items()
-        ):
+        pairs = self.features.items() if isinstance(self.features, Mapping) else [(None, None)]
+        if not all(isinstance(name, str) and isinstance(entry, Feature) for name, entry in pairs):
             raise DataError(
                 'Features are declared as {"name": Feature("float32", shape=[3])}; '
                 f"got {self.features!r}."
@@ -215,18 +203,14 @@ class Spec:
 
     def of_kind(self, *kinds: str) -> dict[str, Feature]:
         """Returns the features that are used as any of these kinds."""
-        return {
-            name: feature for name, feature in self.features.items() if feature.used_as in kinds
-        }
+        return {name: entry for name, entry in self.features.items() if entry.used_as in kinds}
 
     def placeholders(self) -> dict[str, Any]:
         """Adds one for each feature to the current graph."""
         import tensorflow as tf
 
-        return {
-            name: tf.compat.v1.placeholder(feature.dtype, feature.batch_shape)
-            for name, feature in self.features.items()
-        }
+        placeholder = tf.compat.v1.placeholder
+        return {name: placeholder(f.dtype, f.batch_shape) for name, f in self.features.items()}
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # Estimator copies its params for every call, and a spec never changes.
@@ -250,9 +234,8 @@ class Spec:
         """Reads what `to_json` returns."""
         features = {name: Feature(**fields) for name, fields in content["features"].items()}
         label = content["label"] and Feature(**content["label"])
-        return cls(
-            features, label, content["label_name"], content["rows"], Split.from_json(content)
-        )
+        split = Split.from_json(content)
+        return cls(features, label, content["label_name"], content["rows"], split)
 
 
 def _usual_padding(dtype: str) -> bool | int | float | str:

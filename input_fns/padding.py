@@ -16,9 +16,8 @@ def padded(name: str, tensor: tf.SparseTensor | tf.RaggedTensor, feature: Featur
         f"The {feature.layout} feature {name} holds {feature.missing!r}, which is also its "
         f"padding. Run with a padding that it never holds, such as --feature_spec='{other}'."
     )
-    check = tf.raw_ops.Assert(
-        condition=tf.reduce_all(_is_real(tensor.values, feature)), data=[message]
-    )
+    is_unambiguous = tf.reduce_all(_is_real(tensor.values, feature))
+    check = tf.raw_ops.Assert(condition=is_unambiguous, data=[message])
     padding = tf.constant(feature.missing, feature.dtype)
     if isinstance(tensor, tf.RaggedTensor):
         dense = tensor.to_tensor(padding)

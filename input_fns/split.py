@@ -45,10 +45,8 @@ class Split:
 
     def to_json(self) -> dict[str, Any]:
         """Returns the keys that it has within a stored spec."""
-        return {
-            "split_by": list(self.columns),
-            "never_parts_copies": self.keeps_duplicates_together,
-        }
+        together = self.keeps_duplicates_together
+        return {"split_by": list(self.columns), "never_parts_copies": together}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self | None:

@@ -46,9 +46,8 @@ class Table:
 
     def split_by_source(self, for_each_row: NDArray[Any]) -> list[NDArray[Any]]:
         """Cuts an array with an item for each row into one for each of `sources`."""
-        return np.split(
-            for_each_row, np.cumsum([count for _, count in self.sources[:-1]], dtype=int)
-        )
+        ends = np.cumsum([count for _, count in self.sources[:-1]], dtype=int)
+        return np.split(for_each_row, ends)
 
     def sources_among(self, rows: NDArray[np.bool_]) -> list[tuple[str, int]]:
         """Returns `sources`, counting only the marked rows."""
@@ -56,11 +55,11 @@ class Table:
         return [(source, int(marked.sum())) for (source, _), marked in marks if marked.any()]
 
     def take(self, rows: NDArray[np.bool_]) -> "Table":
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        positions = np.asarray(self.positions)[rows]
+        sources = self.sources_among(rows) if self.coalesced_from else ()
         return dataclasses.replace(
-            self,
-            columns={name: column.take(rows) for name, column in self.columns.items()},
-            positions=np.asarray(self.positions)[rows],
-            coalesced_from=self.sources_among(rows) if self.coalesced_from else (),
+            self, columns=columns, positions=positions, coalesced_from=sources
         )
 
     def column(self, name: str) -> Column:
@@ -85,10 +84,8 @@ class Table:
         """Refuses a list that is neither empty nor of the expected length."""
         if (wrong := (lengths != expected) & (lengths != 0)).any():
             row = int(wrong.argmax())
-            raise DataError(
-                f"{self.location(row, name)} has {lengths[row]:,} values, not {expected:,}.",
-                'Correct it, or declare "shape": [null] in --feature_spec.',
-            )
+            problem = f"{self.location(row, name)} has {lengths[row]:,} values, not {expected:,}."
+            raise DataError(problem, 'Correct it, or declare "shape": [null] in --feature_spec.')
 
     def location(self, row: int, column: str) -> str:
         """Returns where a cell is in its file, for an error message."""
@@ -105,10 +102,8 @@ def rows_per_chunk(values_a_row: int) -> int:
 
 def check_column_count(count: int, source: object) -> None:
     if count > MAX_COLUMNS:
-        raise DataError(
-            f"{source} has {count:,} columns, past the limit of {MAX_COLUMNS:,}.",
-            "Store wide data as arrays, in NPZ, Parquet or TFRecord.",
-        )
+        problem = f"{source} has {count:,} columns, past the limit of {MAX_COLUMNS:,}."
+        raise DataError(problem, "Store wide data as arrays, in NPZ, Parquet or TFRecord.")
 
 
 def coalesce(chunks: Iterable[Table]) -> Iterator[Table]:
@@ -133,13 +128,10 @@ def _share_of_a_chunk(table: Table) -> float:
     columns = table.columns.values()
     if any(column.is_bytes for column in columns):
         return np.inf  # Images grow many times over when they are decoded.
-    cell_count = sum(
-        len(column.values if column.codes is None else column.codes) for column in columns
-    )
+    cell_count = sum(len(c.values if c.codes is None else c.codes) for c in columns)
     size = sum(column.values.nbytes for column in columns)
-    return max(
-        len(table) / rows_per_chunk(cell_count // max(1, len(table))), size / _MAX_COALESCED_BYTES
-    )
+    full_length = rows_per_chunk(cell_count // max(1, len(table)))
+    return max(len(table) / full_length, size / _MAX_COALESCED_BYTES)
 
 
 def _layout(table: Table) -> object:
@@ -154,15 +146,10 @@ def _concat_tables(chunks: Sequence[Table]) -> Table:
     first = chunks[0]
     if len(chunks) == 1:
         return first
-    return dataclasses.replace(
-        first,
-        columns={
-            name: _concat_columns([table.columns[name] for table in chunks])
-            for name in first.columns
-        },
-        positions=np.concatenate([np.asarray(table.positions) for table in chunks]),
-        coalesced_from=[(table.source, len(table)) for table in chunks],
-    )
+    columns = {name: _concat_columns([t.columns[name] for t in chunks]) for name in first.columns}
+    positions = np.concatenate([np.asarray(table.positions) for table in chunks])
+    sources = [(table.source, len(table)) for table in chunks]
+    return dataclasses.replace(first, columns=columns, positions=positions, coalesced_from=sources)
 
 
 def _concat_columns(parts: Sequence[Column]) -> Column:
@@ -180,6 +167,5 @@ def _concat_columns(parts: Sequence[Column]) -> Column:
 
 
 def no_column(source: str, name: str) -> DataError:
-    return DataError(
-        f"{source} has no column {name!r}.", f"Add it, or train anew with --exclude={name}."
-    )
+    fix = f"Add it, or train anew with --exclude={name}."
+    return DataError(f"{source} has no column {name!r}.", fix)

@@ -77,15 +77,14 @@ class Head:
         """
         task = task_of_label(self.label)
         if mode == _MODES.PREDICT:
-            predictions, outputs = task.predictions(logits, self.label)
+            predictions, others = task.predictions(logits, self.label)
+            outputs = {"serving_default": tf.estimator.export.PredictOutput(predictions), **others}
             return tf.estimator.EstimatorSpec(mode, predictions, export_outputs=outputs)
         losses, weights = task.losses(logits, labels, self.label), self.weights(features)
         loss = tf.reduce_mean(losses if weights is None else losses * weights)
         if mode == _MODES.EVAL:
-            batch = task.metric_inputs(logits, labels, self.label, weights)
-            metrics = {
-                name: metric.ops(batch) for name, metric in task.metrics.items() if metric.ops
-            }
+            batch = task.metric_inputs(logits, labels, self.label)._replace(weights=weights)
+            metrics = {name: m.ops(batch) for name, m in task.metrics.items() if m.ops}
             return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
         # Under a strategy the collection also holds those of the replicas built before this one.
         scope = tf.compat.v1.get_default_graph().get_name_scope()

@@ -37,9 +37,8 @@ class Layers:
     def variable(self, name: str, shape: Sequence[int], limit: float | None = None) -> tf.Variable:
         """Makes a variable that is drawn uniformly from ±limit, by default Glorot's limit."""
         if min(shape) < 1:
-            raise ConfigError(
-                f"The layer {name} would have the shape {shape}.", "Use sizes from 1 up."
-            )
+            problem = f"The layer {name} would have the shape {shape}."
+            raise ConfigError(problem, "Use sizes from 1 up.")
         if limit is None:
             limit = math.sqrt(6 / (math.prod(shape[:-2]) * (shape[-2] + shape[-1])))
         if not limit:
@@ -127,16 +126,10 @@ class Lstm:
     def __call__(self, inputs: tf.Tensor, state: LstmState) -> tuple[tf.Tensor, LstmState]:
         """Takes and gives `[time, batch, size]`."""
         no_peephole = tf.zeros([self.bias.shape[0] // 4])
+        weights = {"w": self.kernel, "b": self.bias}
+        weights |= dict.fromkeys(["wci", "wcf", "wco"], no_peephole)
+        length = tf.shape(inputs, tf.int64)[0]
         result = tf.raw_ops.BlockLSTM(
-            seq_len_max=tf.shape(inputs, tf.int64)[0],
-            x=inputs,
-            cs_prev=state[0],
-            h_prev=state[1],
-            w=self.kernel,
-            wci=no_peephole,
-            wcf=no_peephole,
-            wco=no_peephole,
-            b=self.bias,
-            cell_clip=-1,
+            seq_len_max=length, x=inputs, cs_prev=state[0], h_prev=state[1], cell_clip=-1, **weights
         )
         return result.h, (result.cs[-1], result.h[-1])

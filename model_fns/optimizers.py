@@ -34,6 +34,11 @@ class Optimizer:
     learning_rate: float
     decay_steps: int | None = None
 
+    @staticmethod
+    def default_params(learning_rate: float, decay: bool = True) -> dict[str, Any]:
+        """Returns the params that `from_params` reads, for `register_model`. They choose Adam."""
+        return {"learning_rate": learning_rate, "optimizer": "adam", "decay": decay}
+
     @classmethod
     def from_params(cls, params: Mapping[str, Any]) -> Self:
         """For a model with the params `optimizer`, `learning_rate` and `decay`, like ours."""
@@ -51,9 +56,6 @@ class Optimizer:
             rate *= 1 - tf.cast(global_step, tf.float32) / self.decay_steps
         optimizer = _OPTIMIZERS[self.name](rate)
         # These optimizers take several passes over a table for a sparse gradient, and one if dense.
-        gradients = [
-            (tf.convert_to_tensor(gradient), variable)
-            for gradient, variable in optimizer.compute_gradients(loss)
-            if gradient is not None
-        ]
+        pairs = optimizer.compute_gradients(loss)
+        gradients = [(tf.convert_to_tensor(grad), var) for grad, var in pairs if grad is not None]
         return optimizer.apply_gradients(gradients, global_step)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import tensorflow as tf
 
@@ -13,12 +13,35 @@ from input_fns import Feature, Spec
 from input_fns.feature_types import type_of
 from input_fns.feature_types.base import IndexLabels
 from input_fns.feature_types.image import standardised_pixels
-from model_fns.tensor_roles import RoleKind, with_role
 
+# Not a string, so that the collection is not saved with the graph.
+_COLLECTION = ("roles of tensors",)
+_Holder = TypeVar("_Holder")
+
+_InputRole = Literal["numbers", "categories", "buckets", "tokens", "image"]
+# The last two are for a variable whose first, or last, axis indexes the tokens of a text label.
+RoleKind = Literal[_InputRole, "standardised label", "target rows", "target columns"]
 _TOKENS = "tokens/"
 _COLUMN_GROUPS = ("numbers", "categories", "buckets")
 # Not a string, so that the collection is not saved with the graph.
 _CACHE = ("encoded features",)
+
+
+class TensorRole(NamedTuple):
+    holder: tf.Tensor | tf.Variable
+    kind: RoleKind
+    feature: str
+
+
+def with_role(holder: _Holder, kind: RoleKind, feature: str = "") -> _Holder:
+    """Notes what a tensor or variable holds, and returns it."""
+    if not tf.executing_eagerly():
+        tf.compat.v1.add_to_collection(_COLLECTION, TensorRole(holder, kind, feature))
+    return holder
+
+
+def roles_in(graph: tf.Graph) -> list[TensorRole]:
+    return graph.get_collection(_COLLECTION)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,10 +74,8 @@ class Preprocessed:
         start = tf.compat.v1.random_uniform_initializer(-0.05, 0.05)
         name = tf.compat.v1.get_default_graph().unique_name("embeddings", mark_as_used=False)
         table = tf.Variable(start([self.id_count, embedding_size]), name=name)
-        embedded = tf.reshape(
-            tf.gather(table, self.categories),
-            [tf.shape(self.categories)[0], self.categories.shape[1] * embedding_size],
-        )
+        shape = [tf.shape(self.categories)[0], self.categories.shape[1] * embedding_size]
+        embedded = tf.reshape(tf.gather(table, self.categories), shape)
         bags = [embed_bag(table, ids) for ids in self.tokens.values()]
         return concat_columns([self.flat_numbers(), embedded, *bags])
 
@@ -68,15 +89,11 @@ def preprocess(features: Mapping[str, tf.Tensor], params: Mapping[str, Any]) -> 
     """
     spec: Spec = params["spec"]
     if absent := sorted(spec.model_inputs.keys() - features.keys()):
-        raise ModelError(
-            f"preprocess needs the feature {absent[0]!r}.", "Pass it all of the features."
-        )
+        problem = f"preprocess needs the feature {absent[0]!r}."
+        raise ModelError(problem, "Pass it all of the features.")
     with tf.name_scope("preprocess"):
         encoded = encode_features(features, spec)
-        images = {
-            name: standardised_pixels(features[name], feature)
-            for name, feature in spec.of_kind("image").items()
-        }
+        images = {k: standardised_pixels(features[k], f) for k, f in spec.of_kind("image").items()}
         rows = tf.shape(next(iter((encoded | images).values())))[0]
 
         def columns(key: RoleKind, dtype: tf.DType) -> tf.Tensor:
@@ -103,17 +120,13 @@ def encode_features(features: Mapping[str, tf.Tensor], spec: Spec) -> dict[str, 
         if cached_spec is spec and all(features[name] is raw[name] for name in wanted):
             return cached
     first_ids, _ = _id_ranges(spec)
-    encoded = {
-        name: type_of(feature).encode(name, features[name], feature, first_ids[name])
-        for name, feature in wanted.items()
-    }
+    encoded = {k: type_of(f).encode(k, features[k], f, first_ids[k]) for k, f in wanted.items()}
     result = {}
     for group in _COLUMN_GROUPS:
         if columns := [column for parts in encoded.values() for column in getattr(parts, group)]:
             result[group] = tf.concat(columns, axis=1)
-    return result | {
-        _TOKENS + name: parts.tokens for name, parts in encoded.items() if parts.tokens is not None
-    }
+    tokens = {name: parts.tokens for name, parts in encoded.items() if parts.tokens is not None}
+    return result | {_TOKENS + name: ids for name, ids in tokens.items()}
 
 
 def cache_encoded(spec: Spec, raw: Mapping[str, tf.Tensor], encoded: dict[str, tf.Tensor]) -> None:

@@ -46,14 +46,8 @@ def register_model(
         train_steps: How long to train without `--train_steps` or `--epochs`: a number, or a
             function of the steps in one epoch.
     """
-    return MODELS.decorator(
-        name,
-        input=input,
-        params=params,
-        label=label,
-        batch_size=batch_size,
-        train_steps=train_steps,
-    )
+    rules = {"batch_size": batch_size, "train_steps": train_steps}
+    return MODELS.decorator(name, input=input, params=params, label=label, **rules)
 
 
 def register_estimator(
@@ -69,15 +63,8 @@ def register_estimator(
 
     The arguments are those of `register_model`.
     """
-    return MODELS.decorator(
-        name,
-        input=input,
-        params=params,
-        label=label,
-        batch_size=batch_size,
-        train_steps=train_steps,
-        is_factory=True,
-    )
+    rules = {"batch_size": batch_size, "train_steps": train_steps}
+    return MODELS.decorator(name, input=input, params=params, label=label, **rules, is_factory=True)
 
 
 def epochs(count: int, *, at_least: int, at_most: int) -> Callable[[int], int]:

@@ -1,32 +1,22 @@
 import sys
 
+import trainer
 from estimator_base.cli.commands import Program
 from estimator_base.scripts.launcher import script
-from trainer import (
-    evaluate_run,
-    export_run,
-    list_plugins,
-    new_plugin,
-    report,
-    retrain,
-    rollback,
-    run_experiment,
-    tune,
-)
 
 main = Program(
     "python -m trainer",
     "Takes an Estimator model from data to a verified SavedModel.",
     {
-        "run": run_experiment,
-        "evaluate": evaluate_run,
-        "export": export_run,
-        "retrain": retrain,
-        "rollback": rollback,
-        "tune": tune,
-        "report": report,
-        "list": list_plugins,
-        "new": new_plugin,
+        "run": trainer.run_experiment,
+        "evaluate": trainer.evaluate_run,
+        "export": trainer.export_run,
+        "retrain": trainer.retrain,
+        "rollback": trainer.rollback,
+        "tune": trainer.tune,
+        "report": trainer.report,
+        "list": trainer.list_plugins,
+        "new": trainer.new_plugin,
     },
     default_command="run",
     raw_commands={"script": script},

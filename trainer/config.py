@@ -6,17 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from estimator_base.cli.settings import (
-    Settings,
-    Tag,
-    data_items,
-    one_of,
-    setting,
-    switch,
-    text,
-    texts,
-    whole_number,
-)
+from estimator_base.cli.settings import FlagGroup, Settings, Tag, one_of, text, texts, whole_number
 from estimator_base.errors import ConfigError
 from estimator_base.plugins.loader import is_file_source
 from estimator_base.plugins.params import parse_params
@@ -35,7 +25,13 @@ DEFAULT_TRAIN_STEPS = 1000
 DEFAULT_KEPT = 5
 CHECKPOINT_SECONDS = 600
 
-_count = whole_number(1)
+_model = FlagGroup("Model")
+_data = FlagGroup("Data")
+_folders = FlagGroup("Folders")
+_machine = FlagGroup("Machine")
+_export = FlagGroup("Export")
+_columns = FlagGroup("Columns", Tag.DATA | Tag.SCHEMA)
+_training = FlagGroup("Training")
 
 
 def _plugin(value: Any) -> PluginRef:
@@ -46,13 +42,13 @@ def _plugin(value: Any) -> PluginRef:
 
 def _checkpoint_step(value: Any) -> int:
     """Also takes a checkpoint's name, such as model.ckpt-100."""
-    return _count(str(value).rpartition("model.ckpt-")[2].partition(".")[0])
+    return whole_number(1)(str(value).rpartition("model.ckpt-")[2].partition(".")[0])
 
 
 def _json_object(value: Any) -> dict[str, Any]:
     if isinstance(value, Mapping):
         return {
-            name: getattr(item, "to_json", lambda item=item: item)() for name, item in value.items()
+            k: item.to_json() if hasattr(item, "to_json") else item for k, item in value.items()
         }
     try:
         is_inline = text(value).lstrip().startswith("{")
@@ -69,10 +65,10 @@ def _sources(value: Any) -> tuple[str, ...]:
 class PluginConfig(Settings):
     """The settings of `list`. Each class below adds those of one more command."""
 
-    plugins: Paths = setting(
-        (), _sources, "Model", "Files or modules that register plugins.", "A.py,B"
+    plugins: Paths = _model.parsed(
+        _sources, "A.py,B", "Files or modules that register plugins.", default=()
     )
-    tf1: bool | None = setting(None, switch, "Model", "The plugins are TensorFlow 1 source.")
+    tf1: bool | None = _model.switch("The plugins are TensorFlow 1 source.", default=None)
 
     @property
     def plugin_sources(self) -> tuple[str, ...]:
@@ -81,216 +77,123 @@ class PluginConfig(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvaluateConfig(PluginConfig):
-    model: PluginRef | None = setting(
-        None, _plugin, "Model", "A registered model, or some.module:function.", "NAME"
+    model: PluginRef | None = _model.parsed(
+        _plugin, "NAME", "A registered model, or some.module:function."
     )
-    params: str | Mapping[str, Any] | None = setting(
-        None,
-        parse_params,
-        "Model",
-        "Params of the model and input; JSON works too.",
-        "a=1,b=x",
-        Tag.CLUSTER,
+    params: str | Mapping[str, Any] | None = _model.parsed(
+        parse_params, "a=1,b=x", "Params of the model and input; JSON works too.", Tag.CLUSTER
     )
-    input: PluginRef | None = setting(
-        None,
+    input: PluginRef | None = _data.parsed(
         _plugin,
-        "Data",
-        "A registered input, or some.module:function. Default: the model's own.",
         "NAME",
+        "A registered input, or some.module:function. Default: the model's own.",
         Tag.WEIGHTS,
     )
-    eval_input: PluginRef | None = setting(
-        None, _plugin, "Data", "The input to evaluate on. Default: --input, in eval mode.", "NAME"
+    eval_input: PluginRef | None = _data.parsed(
+        _plugin, "NAME", "The input to evaluate on. Default: --input, in eval mode."
     )
-    data: DataSource = setting(
-        (),
-        data_items,
-        "Data",
-        "Files, folders or globs to train on.",
-        "PATHS",
-        Tag.DATA | Tag.UNHASHED,
+    data: DataSource = _data.data("Files, folders or globs to train on.", Tag.DATA | Tag.UNHASHED)
+    eval_data: DataSource = _data.data(
+        "Files, folders or globs to evaluate on.", Tag.DATA | Tag.UNHASHED
     )
-    eval_data: DataSource = setting(
-        (),
-        data_items,
-        "Data",
-        "Files, folders or globs to evaluate on.",
-        "PATHS",
-        Tag.DATA | Tag.UNHASHED,
+    columns: str | Sequence[str] = _data.strings(
+        "The names of the columns of a file that has no header.", Tag.DATA
     )
-    columns: str | Sequence[str] = setting(
-        (), texts, "Data", "The names of the columns of a file that has no header.", "A,B", Tag.DATA
-    )
-    batch_size: int | None = setting(
-        None,
-        _count,
-        "Data",
+    batch_size: int | None = _data.count(
         f"Rows a step. Default: the model's, or {DEFAULT_BATCH_SIZE}.",
-        "N",
         Tag.WEIGHTS | Tag.CLUSTER | Tag.SEARCHABLE,
     )
-    eval_steps: int | None = setting(
-        None, _count, "Data", "Evaluate on at most N batches. Default: all of them.", "N"
-    )
-    model_dir: PathLike | None = setting(
-        None,
-        text,
-        "Folders",
-        "The run's folder; a run resumes there. Default: a new one under runs/<model>/.",
+    eval_steps: int | None = _data.count("Evaluate on at most N batches. Default: all of them.")
+    model_dir: PathLike | None = _folders.string(
         "DIR",
+        "The run's folder; a run resumes there. Default: a new one under runs/<model>/.",
         Tag.TRANSIENT | Tag.UNHASHED,
     )
-    checkpoint: int | None = setting(
-        None,
+    checkpoint: int | None = _folders.parsed(
         _checkpoint_step,
-        "Folders",
-        "For evaluate and export: which one. Default: the best, or else the latest.",
         "STEP",
+        "For evaluate and export: which one. Default: the best, or else the latest.",
         Tag.TRANSIENT,
     )
-    threads: int | None = setting(
-        None,
+    threads: int | None = _machine.parsed(
         whole_number(1, 4096),
-        "Machine",
-        "Threads for TensorFlow's ops. Default: one for a tiny model, else one a core.",
         "N",
+        "Threads for TensorFlow's ops. Default: one for a tiny model, else one a core.",
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ExportConfig(PublishSettings, EvaluateConfig):
-    export_dir: PathLike | None = setting(
-        None,
-        text,
-        "Folders",
-        "Where versions are published. Default: <model_dir>/export.",
+    export_dir: PathLike | None = _folders.string(
         "DIR",
+        "Where versions are published. Default: <model_dir>/export.",
         Tag.UNHASHED | Tag.HOUSEKEEPING,
     )
-    tags: str | Sequence[str] = setting(
-        (), texts, "Export", "The graph's tags. Default: serve.", "A,B", Tag.EXPORT
-    )
+    tags: str | Sequence[str] = _export.strings("The graph's tags. Default: serve.", Tag.EXPORT)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config(ExportConfig):
     """The settings of a run."""
 
-    label: str | None = setting(
-        None,
-        text,
-        "Columns",
-        "The column to predict. Default: one named label, labels, target, class or y.",
-        "NAME",
-        Tag.DATA | Tag.SCHEMA,
+    label: str | None = _columns.string(
+        "NAME", "The column to predict. Default: one named label, labels, target, class or y."
     )
-    exclude: str | Sequence[str] = setting(
-        (), texts, "Columns", "Columns to leave out.", "A,B", Tag.DATA | Tag.SCHEMA
+    exclude: str | Sequence[str] = _columns.strings("Columns to leave out.")
+    weight: str | None = _columns.string("NAME", "A column that weights each row.")
+    key: str | None = _columns.string(
+        "NAME", "A column to pass through to the predictions, not to learn from."
     )
-    weight: str | None = setting(
-        None, text, "Columns", "A column that weights each row.", "NAME", Tag.DATA | Tag.SCHEMA
-    )
-    key: str | None = setting(
-        None,
-        text,
-        "Columns",
-        "A column to pass through to the predictions, not to learn from.",
-        "NAME",
-        Tag.DATA | Tag.SCHEMA,
-    )
-    feature_spec: PathLike | Mapping[str, Any] | None = setting(
-        None,
+    feature_spec: PathLike | Mapping[str, Any] | None = _columns.parsed(
         _json_object,
-        "Columns",
-        'Overrides what is inferred: a JSON file, or JSON such as {"zip": "category"}.',
         "FILE",
-        Tag.DATA | Tag.SCHEMA,
+        'Overrides what is inferred: a JSON file, or JSON such as {"zip": "category"}.',
     )
-    train_steps: int | None = setting(
-        None,
-        _count,
-        "Training",
+    train_steps: int | None = _training.count(
         f"The step to train up to, in total. Default: the model's, or {DEFAULT_TRAIN_STEPS}.",
-        "N",
         Tag.CLUSTER | Tag.SEARCHABLE,
     )
-    epochs: int | None = setting(
-        None,
-        _count,
-        "Training",
+    epochs: int | None = _training.count(
         "Passes over the data, in place of --train_steps.",
-        "N",
         Tag.TRANSIENT | Tag.CLUSTER | Tag.SEARCHABLE,
     )
-    seed: int | None = setting(
-        None,
+    seed: int | None = _training.parsed(
         whole_number(0, 2**31 - 2),
-        "Training",
-        "Fixes the first weights, the shuffling and dropout. Default: 0.",
         "N",
+        "Fixes the first weights, the shuffling and dropout. Default: 0.",
         Tag.WEIGHTS | Tag.CLUSTER,
     )
-    eval_every: int | None = setting(
-        None, _count, "Training", "Also save and evaluate at each multiple of N steps.", "N"
+    eval_every: int | None = _training.count("Also save and evaluate at each multiple of N steps.")
+    checkpoint_every: int | None = _training.count(
+        f"Save at each multiple of N steps. Default: every {CHECKPOINT_SECONDS // 60} minutes."
     )
-    checkpoint_every: int | None = setting(
-        None,
-        _count,
-        "Training",
-        f"Save at each multiple of N steps. Default: every {CHECKPOINT_SECONDS // 60} minutes.",
-        "N",
+    early_stopping: int | None = _training.count(
+        "Stop after N evaluations in a row with no new best.", Tag.CLUSTER
     )
-    early_stopping: int | None = setting(
-        None,
-        _count,
-        "Training",
-        "Stop after N evaluations in a row with no new best.",
-        "N",
-        Tag.CLUSTER,
-    )
-    best: str | None = setting(
-        None,
+    best: str | None = _training.parsed(
         objective_text,
-        "Training",
-        "Export the checkpoint that is best by this metric, rather than the last.",
         "METRIC",
+        "Export the checkpoint that is best by this metric, rather than the last.",
         Tag.STICKY,
     )
-    warm_start: PathLike | None = setting(
-        None, text, "Training", "Start from the weights of this run, export or checkpoint.", "DIR"
+    warm_start: PathLike | None = _training.string(
+        "DIR", "Start from the weights of this run, export or checkpoint."
     )
-    keep_checkpoints: int | None = setting(
-        None,
-        _count,
-        "Training",
+    keep_checkpoints: int | None = _training.count(
         f"How many checkpoints to keep. Default: as before, or {DEFAULT_KEPT}.",
-        "N",
         Tag.STICKY | Tag.HOUSEKEEPING,
     )
-    strategy: str | None = setting(
-        None,
+    strategy: str | None = _machine.parsed(
         one_of("mirrored", "multi_worker"),
-        "Machine",
-        "Train in step on several devices: mirrored or multi_worker.",
         "NAME",
+        "Train in step on several devices: mirrored or multi_worker.",
         Tag.WEIGHTS | Tag.CLUSTER,
     )
-    stall_seconds: int = setting(
-        600,
-        _count,
-        "Machine",
-        "In a cluster: exit with 75 after so long without progress.",
-        "N",
-        Tag.HOUSEKEEPING,
+    stall_seconds: int = _machine.count(
+        "In a cluster: exit with 75 after so long without progress.", Tag.HOUSEKEEPING, default=600
     )
-    summary_every: int = setting(
-        100,
-        _count,
-        "Training",
-        "Write TensorBoard summaries at each multiple of N steps.",
-        "N",
-        Tag.HOUSEKEEPING,
+    summary_every: int = _training.count(
+        "Write TensorBoard summaries at each multiple of N steps.", Tag.HOUSEKEEPING, default=100
     )
 
     def __post_init__(self) -> None:

@@ -20,8 +20,8 @@ from trainer.model.wrapper import Model
 from trainer.plan import RunPlan, build_model, load_data, plan_run
 from trainer.plugins import Plugins
 from trainer.result import Result
+from trainer.run_dir.checkpoints import step_of
 from trainer.run_dir.events import event_files
-from trainer.run_dir.external_checkpoints import step_of
 from trainer.run_dir.resume import check_same_params
 from trainer.run_dir.run_dir import RunDir
 from trainer.staging import chosen_checkpoint, planned_manifest, signatures_in, stage_export
@@ -52,9 +52,7 @@ def train_and_evaluate(
         trainer.evaluate()
 
 
-def export_and_publish(
-    plan: RunPlan, data: Datasets, model: Model, *, anew: bool = False
-) -> Result:
+def export_and_publish(plan: RunPlan, data: Datasets, model: Model, anew: bool = False) -> Result:
     """A run publishes its weights once, unless they are to be scored and published `anew`."""
     manifest = planned_manifest(plan, data)
     # The versions are asked, since a kill may have kept any record of a publish from being written.
@@ -64,20 +62,19 @@ def export_and_publish(
             version, manifest = plan.exports.publish(staged.folder), staged.manifest
     elif plan.config.use_moving_averages:
         manifest = version.manifest or manifest
-    return _result(plan, manifest.global_step, manifest.metrics, version)
+    return _result_of(plan, manifest.global_step, manifest.metrics, version)
 
 
 def evaluate_pipeline(config: Config, run: RunDir) -> Result:
     """Takes no lock and leaves the metadata alone, so it can watch a run that is still training."""
     plan, data, model = _reopen(config, run)
     if not data.eval:
-        raise ConfigError(
-            "This run's input gives only training data.", "Name one with --eval_input."
-        )
+        problem = "This run's input gives only training data."
+        raise ConfigError(problem, "Name one with --eval_input.")
     checkpoint = chosen_checkpoint(plan)
     with event_files(run.storage):
         metrics = Evaluator(model, data.eval, config.eval_steps).evaluate(checkpoint, "on_request")
-    return _result(plan, step_of(checkpoint), metrics, None)
+    return _result_of(plan, step_of(checkpoint), metrics, None)
 
 
 def export_pipeline(config: Config) -> Result:
@@ -88,15 +85,8 @@ def export_pipeline(config: Config) -> Result:
 
 def stored_result(run: RunDir, given: Mapping[str, Any]) -> Result:
     """Returns a finished run's result from its folder alone, without its data."""
-    step, metrics, version = run.published()
-    result = Result(
-        model=run.trained.settings.model,
-        model_dir=str(run),
-        global_step=step,
-        metrics=metrics,
-        _given=given,
-    )
-    return _with_export(result, version)
+    result = _result(run, run.trained.settings.model, *run.published())
+    return dataclasses.replace(result, _given=given)
 
 
 def choose_runtime(config: Config) -> Runtime:
@@ -119,20 +109,17 @@ def _reopen(config: Config, run: RunDir) -> tuple[RunPlan, Datasets, Model]:
     return plan, data, model
 
 
-def _result(plan: RunPlan, step: int, metrics: dict[str, Any], version: Version | None) -> Result:
-    result = Result(
-        model=plan.plugins.model.name,
-        model_dir=str(plan.run),
-        global_step=step,
-        metrics=metrics,
-        notes=tuple(plan.notes),
-        _given={"model": plan.config.model, "params": plan.plugins.params},
-    )
-    return _with_export(result, version)
-
-
-def _with_export(result: Result, version: Version | None) -> Result:
+def _result(
+    run: RunDir, model: str, step: int, metrics: dict[str, Any], version: Version | None
+) -> Result:
+    result = Result(model=model, model_dir=str(run), global_step=step, metrics=metrics)
     if not version:
         return result
     signature = signatures_in(version)[DEFAULT_SIGNATURE]
     return dataclasses.replace(result, saved_model=str(version), signature=signature)
+
+
+def _result_of(plan: RunPlan, step: int, metrics: Any, version: Version | None) -> Result:
+    result = _result(plan.run, plan.plugins.model.name, step, metrics, version)
+    given = {"model": plan.config.model, "params": plan.plugins.params}
+    return dataclasses.replace(result, notes=tuple(plan.notes), _given=given)

@@ -17,13 +17,12 @@ from input_fns.schema.options import PriorSchema
 from trainer.config import DEFAULT_KEPT, DEFAULT_TRAIN_STEPS, Config
 from trainer.evaluation.evaluator import check_evaluable
 from trainer.inputs.datasets import Datasets, open_datasets
-from trainer.model.runtime import Runtime, session_config
-from trainer.model.spec_edits import with_init_fn
+from trainer.model.runtime import NO_DEFAULT_HOOKS, Runtime, session_config
 from trainer.model.variables import check_variables, with_safe_saving
-from trainer.model.wrapper import Model, ModelFnWrapper, SpecEdit, wrap_model
+from trainer.model.wrapper import Model, ModelFnWrapper, SpecEdit, with_init_fn, wrap_model
 from trainer.plugins import Plugins
+from trainer.run_dir.checkpoints import check_resumes_from_latest
 from trainer.run_dir.events import wait_for_new_event_names
-from trainer.run_dir.external_checkpoints import check_resumes_from_latest
 from trainer.run_dir.metadata import PYTHON_OBJECT, RunMetadata, RunSettings
 from trainer.run_dir.resume import check_same_model, with_sticky_settings
 from trainer.run_dir.run_dir import RUN, RunDir
@@ -57,14 +56,65 @@ class RunPlan:
 
     @functools.cached_property
     def run_config(self) -> tf.estimator.RunConfig:
-        return self.runtime.run_config(
-            self.run.storage,
-            self.config.seed or 0,
-            # TrainingHook does these three jobs.
-            save_checkpoints_secs=None,
-            save_summary_steps=0,
-            log_step_count_steps=None,
-        )
+        return self.runtime.run_config(self.run.storage, self.config.seed or 0, **NO_DEFAULT_HOOKS)
+
+    def last_step(self, data: Datasets) -> int:
+        """As Estimator does, it trains nothing where other code got further than is asked for."""
+        asked_for = self.config.train_steps or self._default_steps(data)
+        return max([asked_for, *filter(None, self.run.checkpoints.external.values())])
+
+    def planned_metadata(self, data: Datasets) -> RunMetadata:
+        """Returns the metadata that a new run would begin with."""
+        config, plugins, export_dir = self.config, self.plugins, self.exports.storage.path
+        if export_dir.is_relative_to(self.run.storage.path):
+            export_dir = export_dir.relative_to(self.run.storage.path)
+        settings: dict[str, Any] = {
+            "model": plugins.model.name,
+            "input": plugins.input.name,
+            "eval_input": config.eval_input and plugins.eval_input and plugins.eval_input.name,
+            "plugins": list(dict.fromkeys([*config.plugin_sources, *plugins.sources()])),
+            "params": plugins.params,
+            "batch_size": data.batch_size,
+            "seed": config.seed or 0,
+            "train_steps": self.last_step(data),
+            "export_dir": export_dir,
+            "warm_start": self.warm_start_setting,
+        }
+        settings |= {k: value for k, value in config.recorded().items() if k not in settings}
+        for name in ("data", "eval_data"):
+            if not all(isinstance(item, str) for item in settings[name]):
+                settings[name] = {PYTHON_OBJECT: "a table in memory"}
+        rows = data.train.fingerprint() if data.train else None
+        hashes = {"code": plugins.code_fingerprint(), "data": rows}
+        metadata = RunMetadata(settings=RunSettings(settings), spec=data.spec, fingerprints=hashes)
+        return dataclasses.replace(metadata, external_checkpoints=self.run.checkpoints.external)
+
+    def trained_metadata(self, data: Datasets) -> RunMetadata:
+        """Describes the folder's weights. For external ones it takes the user's word."""
+        if self.run.metadata:
+            return self.run.metadata
+        step = self.run.checkpoints.step()
+        return dataclasses.replace(self.planned_metadata(data), global_step=step)
+
+    @property
+    def warm_start_setting(self) -> str | None:
+        """Where a run's first weights came from does not change."""
+        if self.has_weights:
+            return self.run.metadata.settings.warm_start if self.run.metadata else None
+        return str(absolute_path(self.config.warm_start)) if self.config.warm_start else None
+
+    def _default_steps(self, data: Datasets) -> int:
+        assert data.train is not None
+        if self.config.epochs:
+            return math.ceil(self.config.epochs * data.train.count_steps() / self.runtime.replicas)
+        rule = self.plugins.model.train_steps or DEFAULT_TRAIN_STEPS
+        epoch = data.train.known_steps()
+        if not epoch or epoch == math.inf:
+            return DEFAULT_TRAIN_STEPS if callable(rule) else rule
+        usual = rule(int(epoch)) if callable(rule) else rule
+        if not self.is_incremental:
+            return usual
+        return min(usual, max(int(epoch), round(_SHARE_OF_STEPS_IF_INCREMENTAL * usual)))
 
 
 def plan_run(
@@ -78,9 +128,7 @@ def plan_run(
 ) -> RunPlan:
     """Refuses a folder that these settings cannot go on in."""
     config = with_sticky_settings(config, run.metadata)
-    exports = ExportStore(
-        open_storage(config.export_dir or run.storage.path / "export", "export_dir")
-    )
+    exports = open_storage(config.export_dir or run.storage.path / "export", "export_dir")
     latest = run.checkpoints.latest()
     if not run.metadata:
         check_resumes_from_latest(run.storage, latest)
@@ -99,7 +147,7 @@ def plan_run(
         plugins=plugins,
         run=run,
         runtime=runtime,
-        exports=exports,
+        exports=ExportStore(exports),
         for_training=for_training,
         has_weights=bool(latest),
         spec=run.metadata.spec if latest and run.metadata else None,
@@ -111,12 +159,7 @@ def plan_run(
 def load_data(plan: RunPlan) -> Datasets:
     """Opens the inputs, and infers the spec unless the plan has one."""
     data = open_datasets(
-        plan.plugins,
-        plan.config,
-        plan.run_config,
-        spec=plan.spec,
-        prior=plan.prior,
-        for_training=plan.for_training,
+        plan.plugins, plan.config, plan.run_config, plan.spec, plan.prior, plan.for_training
     )
     if data.eval:
         check_evaluable(data.eval, plan.config.eval_steps)
@@ -131,7 +174,7 @@ def load_data(plan: RunPlan) -> Datasets:
 
 def build_model(plan: RunPlan, data: Datasets) -> Model:
     """Builds the serving and evaluation graphs now, so that a fault in them shows at once."""
-    config, run_config, steps = plan.config, plan.run_config, last_step(plan, data)
+    config, run_config, steps = plan.config, plan.run_config, plan.last_step(data)
     supplied = {"batch_size": data.batch_size, "seed": config.seed or 0, "train_steps": steps}
 
     def model_for(spec: Spec) -> ModelFnWrapper:
@@ -152,67 +195,20 @@ def build_model(plan: RunPlan, data: Datasets) -> Model:
     check_variables(wrapper.built, checkpoints.latest())
     plan.notes.extend([*data.notes, *serving.notes])
 
-    edits: list[SpecEdit] = [
-        lambda spec: with_safe_saving(spec, checkpoints, keep, run_config.is_chief)
-    ]
+    edits: list[SpecEdit] = []
     if plan.warm_start:
         start = plan_warm_start(plan.warm_start, data.spec, model_for, run_config)
-        edits.insert(0, lambda spec: with_init_fn(spec, start.load))
+        edits.append(lambda spec: with_init_fn(spec, start.load))
         plan.notes.append(start.report())
-    elif config.warm_start and _warm_start_setting(plan) != str(absolute_path(config.warm_start)):
+    elif config.warm_start and plan.warm_start_setting != str(absolute_path(config.warm_start)):
         plan.notes.append("--warm_start was not used, as this run has weights of its own.")
+    edits.append(lambda spec: with_safe_saving(spec, checkpoints, keep, run_config.is_chief))
     wrapper = dataclasses.replace(wrapper, training_edits=edits)
     graph = wrapper.built[tf.estimator.ModeKeys.PREDICT].graph
     threads = session_config(graph, data.batch_size, config.threads)
     signatures = {name: binding.signature for name, binding in serving.bindings.items()}
-    return Model(
-        wrapper, wrapper.estimator(run_config.replace(session_config=threads)), steps, signatures
-    )
-
-
-def last_step(plan: RunPlan, data: Datasets) -> int:
-    """As Estimator does, it trains nothing where other code got further than is asked for now."""
-    asked_for = plan.config.train_steps or _default_steps(plan, data)
-    return max([asked_for, *filter(None, plan.run.checkpoints.external.values())])
-
-
-def planned_metadata(plan: RunPlan, data: Datasets) -> RunMetadata:
-    """Returns the metadata that a new run would begin with."""
-    config, plugins, export_dir = plan.config, plan.plugins, plan.exports.storage.path
-    if export_dir.is_relative_to(plan.run.storage.path):
-        export_dir = export_dir.relative_to(plan.run.storage.path)
-    settings: dict[str, Any] = {
-        "model": plugins.model.name,
-        "input": plugins.input.name,
-        "eval_input": config.eval_input and plugins.eval_input and plugins.eval_input.name,
-        "plugins": list(dict.fromkeys([*config.plugin_sources, *plugins.sources()])),
-        "params": plugins.params,
-        "batch_size": data.batch_size,
-        "seed": config.seed or 0,
-        "train_steps": last_step(plan, data),
-        "export_dir": export_dir,
-        "warm_start": _warm_start_setting(plan),
-    }
-    settings |= {name: value for name, value in config.recorded().items() if name not in settings}
-    for name in ("data", "eval_data"):
-        if not all(isinstance(item, str) for item in settings[name]):
-            settings[name] = {PYTHON_OBJECT: "a table in memory"}
-    rows = data.train.fingerprint() if data.train else None
-    return RunMetadata(
-        settings=RunSettings(settings),
-        spec=data.spec,
-        fingerprints={"code": plugins.code_fingerprint(), "data": rows},
-        external_checkpoints=plan.run.checkpoints.external,
-    )
-
-
-def trained_metadata(plan: RunPlan, data: Datasets) -> RunMetadata:
-    """Describes the folder's weights. Of other code's, it takes the user's word for the model."""
-    if plan.run.metadata:
-        return plan.run.metadata
-    return dataclasses.replace(
-        planned_metadata(plan, data), global_step=plan.run.checkpoints.step()
-    )
+    estimator = wrapper.estimator(run_config.replace(session_config=threads))
+    return Model(wrapper, estimator, steps, signatures)
 
 
 def estimator_of(run: RunDir, given: Mapping[str, Any]) -> tf.estimator.Estimator:
@@ -224,24 +220,3 @@ def estimator_of(run: RunDir, given: Mapping[str, Any]) -> tf.estimator.Estimato
     config = runtime.run_config(run.storage, settings.seed)
     with runtime.environment():
         return wrap_model(plugins.model, params, config).estimator(config)
-
-
-def _warm_start_setting(plan: RunPlan) -> str | None:
-    """Where a run's first weights came from does not change."""
-    if plan.has_weights:
-        return plan.run.metadata.settings.warm_start if plan.run.metadata else None
-    return str(absolute_path(plan.config.warm_start)) if plan.config.warm_start else None
-
-
-def _default_steps(plan: RunPlan, data: Datasets) -> int:
-    assert data.train is not None
-    if plan.config.epochs:
-        return math.ceil(plan.config.epochs * data.train.count_steps() / plan.runtime.replicas)
-    rule = plan.plugins.model.train_steps or DEFAULT_TRAIN_STEPS
-    epoch = data.train.known_steps()
-    if not epoch or epoch == math.inf:
-        return DEFAULT_TRAIN_STEPS if callable(rule) else rule
-    usual = rule(int(epoch)) if callable(rule) else rule
-    if not plan.is_incremental:
-        return usual
-    return min(usual, max(int(epoch), round(_SHARE_OF_STEPS_IF_INCREMENTAL * usual)))

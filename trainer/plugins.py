@@ -51,15 +51,13 @@ class Plugins:
 
         given = dict(config.params or {})  # type: ignore[arg-type]
         if supplied := sorted(given.keys() & set(SUPPLIED_PARAMS)):
-            raise ConfigError(
-                f"The trainer supplies the param {supplied[0]}.", "Set it with its own flag."
-            )
+            problem = f"The trainer supplies the param {supplied[0]}."
+            raise ConfigError(problem, "Set it with its own flag.")
         defaults: dict[str, Any] = {}
         for plugin in filter(None, (eval_input, input, model)):
             defaults |= plugin.params or {}
-        batch_size = (
-            config.batch_size or model.batch_size or defaults.get("batch_size", DEFAULT_BATCH_SIZE)
-        )
+        usual_size = defaults.get("batch_size", DEFAULT_BATCH_SIZE)
+        batch_size = config.batch_size or model.batch_size or usual_size
         defaults = {name: value for name, value in defaults.items() if name not in SUPPLIED_PARAMS}
         return cls(model, input, eval_input, resolve_params(given, defaults), batch_size)
 
@@ -75,9 +73,8 @@ class Plugins:
         known = {name for plugin in plugins for name in plugin.params or ()} | set(read_by_inputs)
         known -= set(SUPPLIED_PARAMS)
         if unknown := sorted(self.params.keys() - known):
-            raise ConfigError(
-                f"{self.model.name} has no param {unknown[0]!r}.", suggest(unknown[0], known)
-            )
+            problem = f"{self.model.name} has no param {unknown[0]!r}."
+            raise ConfigError(problem, suggest(unknown[0], known))
 
     @property
     def receivers(self) -> list[Plugin]:

@@ -6,14 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from estimator_base import display
 from estimator_base.cli.settings import CommandResult
-from estimator_base.display import (
-    format_metrics,
-    format_notes,
-    format_number,
-    format_table,
-    short_path,
-)
+from estimator_base.display import format_number, format_table, short_path
 from estimator_base.errors import ConfigError
 from estimator_base.storage.folder import Storage
 from estimator_base.tf_logging import tensorflow_logging
@@ -100,14 +95,14 @@ class Result(CommandResult):
         return {name: value for name, value in fields.items() if name != "_given"}
 
     def __str__(self) -> str:
-        rows = [("metrics", format_metrics(self.metrics) or "none")]
+        rows = [("metrics", display.format_metrics(self.metrics) or "none")]
         rows.append(("folder", short_path(self.model_dir)))
         if self.saved_model:
             rows.append(("export", short_path(self.saved_model)))
         lines = [f"{self.model} at step {self.global_step:,}", format_table(rows, indent="  ")]
         if self.signature:
             lines += [f"  {line}" for line in str(self.signature).splitlines()]
-        return "\n".join([*lines, *format_notes(self.notes)])
+        return "\n".join([*lines, *display.format_notes(self.notes)])
 
     def _repr_html_(self) -> str:
         try:
@@ -129,9 +124,8 @@ class Result(CommandResult):
     @functools.cached_property
     def _predictor(self) -> "Predictor":
         if not self.saved_model:
-            raise ConfigError(
-                "This result has no export to predict with.", "Call export_run first."
-            )
+            problem = "This result has no export to predict with."
+            raise ConfigError(problem, "Call export_run first.")
         with tensorflow_logging("error"):
             from export.predictor import load_predictor
 
@@ -155,14 +149,10 @@ class Tuned(Result):
     trials: list[dict[str, Any]]
 
     def __str__(self) -> str:
-        rows = [
-            [format_value(value) for value in trial.values()]
-            for trial in self.trials[:_TRIALS_SHOWN]
-        ]
+        rows = [list(map(format_value, trial.values())) for trial in self.trials[:_TRIALS_SHOWN]]
         title = f"The best of {len(self.trials)} trials in {short_path(self.search_dir)}:"
-        return "\n".join(
-            [title, format_table([list(self.trials[0]), *rows], "  "), super().__str__()]
-        )
+        table = format_table([list(self.trials[0]), *rows], "  ")
+        return "\n".join([title, table, super().__str__()])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -197,26 +187,21 @@ class Retrained(CommandResult):
         return _KEPT_THE_OLD_MODEL if self.decision in (REFUSED, HELD) else 0
 
     def __str__(self) -> str:
-        scores = (
-            f"{name.replace('_', ' ')} {format_number(value)}"
-            for name, value in self.scores.items()
-        )
+        scores = (f"{k.replace('_', ' ')} {format_number(v)}" for k, v in self.scores.items())
         rows = [
             *(("because", reason) for reason in self.reasons),
             (self.gate_metric, ", ".join(scores)),
-            ("metrics", format_metrics(self.metrics)),
+            ("metrics", display.format_metrics(self.metrics)),
             ("run", self.run_dir and short_path(self.run_dir)),
             ("serving", short_path(self.saved_model) if self.saved_model else "nothing"),
         ]
-        lines = [
-            _HEADLINES[self.decision],
-            format_table((row for row in rows if row[1]), indent="  "),
-        ]
-        return "\n".join([*lines, *format_notes(self.notes)])
+        table = format_table((row for row in rows if row[1]), indent="  ")
+        lines = [_HEADLINES[self.decision], table]
+        return "\n".join([*lines, *display.format_notes(self.notes)])
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class RolledBack(CommandResult):
+@dataclasses.dataclass(frozen=True)
+class RollbackResult(CommandResult):
     """The new version, the one that it is a copy of, and the later ones that no longer count."""
 
     saved_model: str

@@ -5,20 +5,19 @@ import dataclasses
 import tempfile
 from collections.abc import Iterator
 
-from estimator_base.storage.folder import Storage
-from export.graphs.meta_graph import SERVE, read_saved_model, tagged_graph
+from export.graphs.meta_graph import read_saved_model, tagged_graph
 from export.graphs.signatures import Signature, signatures_of
 from export.loaders.checkpoints import with_moving_averages
-from export.saved_model.exporter import ExportOptions, stage_version
+from export.saved_model.exporter import stage_version
 from export.saved_model.verification import ROWS_TO_COMPARE, predict_references
 from export.staging import staging_folder
 from export.store import ExportStore, Manifest, SavedModelDir
 from trainer.evaluation.evaluator import Evaluator
 from trainer.inputs.datasets import Datasets
 from trainer.model.wrapper import Model
-from trainer.plan import RunPlan, trained_metadata
+from trainer.plan import RunPlan
+from trainer.run_dir.checkpoints import step_of
 from trainer.run_dir.events import event_files
-from trainer.run_dir.external_checkpoints import step_of
 from trainer.run_dir.provenance import serving_fingerprint, weights_fingerprint
 
 
@@ -39,7 +38,7 @@ def chosen_checkpoint(plan: RunPlan) -> str:
 
 def planned_manifest(plan: RunPlan, data: Datasets) -> Manifest:
     """Describes the export of the checkpoint that the settings choose."""
-    metadata, checkpoint = trained_metadata(plan, data), chosen_checkpoint(plan)
+    metadata, checkpoint = plan.trained_metadata(data), chosen_checkpoint(plan)
     serving = serving_fingerprint(metadata, plan.plugins, plan.config)
     return Manifest(
         model=plan.plugins.model.name,
@@ -58,28 +57,22 @@ def stage_export(
     """Whatever is not published to `exports` within the block is removed."""
     config, manifest = plan.config, planned_manifest(plan, data)
     checkpoint = plan.run.checkpoints.at(manifest.global_step)
-    options = ExportOptions(
-        as_text=bool(config.as_text),
-        freeze=bool(config.freeze),
-        tags=config.tags or SERVE,
-        random_outputs=config.random_outputs,
-    )
     with tempfile.TemporaryDirectory() as scratch:
         if config.use_moving_averages:
             checkpoint = with_moving_averages(checkpoint, f"{scratch}/averages")
         if (reevaluate or config.use_moving_averages) and data.eval:
             with event_files(plan.run.storage):
-                metrics = Evaluator(model, data.eval, config.eval_steps).evaluate(
-                    checkpoint, "exported"
-                )
+                evaluator = Evaluator(model, data.eval, config.eval_steps)
+                metrics = evaluator.evaluate(checkpoint, "exported")
             manifest = dataclasses.replace(manifest, metrics=metrics)
         with staging_folder(exports) as staging:
             estimator, spec = model.estimator, data.spec
             input_fn, hooks = data.for_verification.sample(ROWS_TO_COMPARE)
             with model.wrapper.explaining_failures():
                 references = predict_references(estimator, spec, input_fn, hooks, checkpoint)
-            written = stage_version(estimator, spec, checkpoint, staging.path, references, options)
-            folder = SavedModelDir(Storage(written))
+            folder = stage_version(
+                estimator, spec, checkpoint, staging, references, config, config.tags
+            )
             folder.write_manifest(manifest)
             yield StagedExport(folder, manifest, checkpoint)
 

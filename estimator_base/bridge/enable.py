@@ -1,23 +1,21 @@
-"""The one call that makes `tf.estimator` exist."""
+"""The one call that makes `tf.estimator` exist, and the import aliases that it rests on."""
 
 import functools
 import importlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
 import os
 import sys
 from types import ModuleType
 
-from estimator_base.bridge.aliases import add_import_aliases
 from estimator_base.process import importing_quickly
 
 # Each module that is a whole TensorFlow API, with the major version that it offers.
-_API_ROOTS = {
-    "tensorflow": "v2",
-    "tensorflow.compat.v1": "v1",
-    "tensorflow.compat.v2": "v2",
-    "tensorflow.compat.v1.compat.v1": "v1",
-    "tensorflow.compat.v1.compat.v2": "v2",
-    "tensorflow.compat.v2.compat.v1": "v1",
-    "tensorflow.compat.v2.compat.v2": "v2",
+_API_ROOTS = {"tensorflow": "v2"} | {
+    f"tensorflow{outer}.compat.{version}": version
+    for outer in ("", ".compat.v1", ".compat.v2")
+    for version in ("v1", "v2")
 }
 _ESTIMATOR = "tensorflow_estimator.python.estimator"
 _MOVED = {
@@ -86,3 +84,42 @@ def _bind(root: str, modules: dict[str, str]) -> None:
 
 def _follow(start: ModuleType, attributes: list[str]) -> ModuleType:
     return functools.reduce(getattr, attributes, start)
+
+
+class _AliasImporter(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self) -> None:
+        self.targets: dict[str, str] = {}
+
+    def target_of(self, name: str) -> str | None:
+        package = name
+        while package and package not in self.targets:
+            package = package.rpartition(".")[0]
+        return self.targets[package] + name[len(package) :] if package else None
+
+    def find_spec(
+        self, fullname: str, path: object = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        real_name = self.target_of(fullname)
+        if real_name is None:
+            return None
+        if real_name not in sys.modules and not importlib.util.find_spec(real_name):
+            return None
+        return importlib.machinery.ModuleSpec(fullname, self, loader_state=real_name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        # `import` returns whatever a module leaves in its own `sys.modules` entry.
+        assert module.__spec__ is not None
+        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+
+
+_importer = _AliasImporter()
+
+
+def add_import_aliases(targets: dict[str, str]) -> None:
+    """Makes each key, and every name below it, import what its value does."""
+    if _importer not in sys.meta_path:
+        sys.meta_path.insert(0, _importer)
+    _importer.targets.update(targets)
+    prefixes = tuple(f"{alias}." for alias in targets)
+    for name in [name for name in sys.modules if f"{name}.".startswith(prefixes)]:
+        del sys.modules[name]

@@ -35,9 +35,8 @@ def restore_what_estimator_imports() -> None:
     # Estimator's export decorator records its API names through these tables.
     tf_export.ESTIMATOR_API_NAME = "estimator"
     for table, suffix in ((tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1")):
-        table["estimator"] = type(table["tensorflow"])(
-            f"_estimator_api_names{suffix}", f"_estimator_api_constants{suffix}"
-        )
+        names = f"_estimator_api_names{suffix}", f"_estimator_api_constants{suffix}"
+        table["estimator"] = type(table["tensorflow"])(*names)
 
     training = _add_module("tensorflow.python.distribute.estimator_training")
     vars(training).update({name: vars(coordination)[name] for name in coordination.__all__})

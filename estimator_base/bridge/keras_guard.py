@@ -50,7 +50,5 @@ def refuse_keras_3_model(model: object) -> None:
 
 
 def _is_called_by_keras_3() -> bool:
-    return _MAKER_OF_WEIGHTS in sys.modules and any(
-        frame.f_globals.get("__name__") == _MAKER_OF_WEIGHTS
-        for frame, _ in traceback.walk_stack(None)
-    )
+    callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return _MAKER_OF_WEIGHTS in sys.modules and _MAKER_OF_WEIGHTS in callers

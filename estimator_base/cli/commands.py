@@ -17,6 +17,7 @@ from estimator_base.signals import stoppable
 
 # A function made by `takes_keywords_of`.
 Command = Callable[..., Any]
+_Field = dataclasses.Field[Any]
 # How the metavar ends of a last positional setting that takes a list, as in "DIR [DIR ...]".
 _AND_MORE = " ...]"
 _WIDTH = 96
@@ -71,26 +72,25 @@ class Program:
         return result.exit_code
 
     def _help(self, named: str | None) -> str:
-        pages = []
-        if not named:
-            commands = {**self.commands, **self.raw_commands}
-            summaries = {name: _summary(function) for name, function in commands.items()}
-            pages.append(_program_help(self.name, self.summary, summaries, self.default_command))
+        pages = [] if named else [self._overview()]
         if name := named or self.default_command:
-            function = self.commands[name]
-            pages.append(
-                _command_help(f"{self.name} {name}", _summary(function), *_split_fields(function))
-            )
+            pages.append(_command_help(f"{self.name} {name}", self.commands[name]))
         return "\n\n".join(pages)
+
+    def _overview(self) -> str:
+        commands, default = {**self.commands, **self.raw_commands}, self.default_command
+        usage = f"usage: {self.name} {'[VERB]' if default else 'VERB'} [--flag=value ...]"
+        listed = format_table(zip(commands, map(_summary, commands.values()), strict=True), "  ")
+        hint = f"The default verb is {default}. " if default else ""
+        footer = f"{hint}See also `{self.name} VERB --help`."
+        return "\n\n".join([usage, self.summary, f"Verbs:\n{listed}", footer])
 
 
 def _summary(function: Command) -> str:
     return (inspect.getdoc(function) or "").partition("\n")[0]
 
 
-def _split_fields(
-    function: Command,
-) -> tuple[list[dataclasses.Field[Any]], list[dataclasses.Field[Any]]]:
+def _split_fields(function: Command) -> tuple[list[_Field], list[_Field]]:
     """Returns the fields given by position, and those given as flags."""
     fields = vars(function)["fields"]
     return [f for f in fields if not f.kw_only], [f for f in fields if f.kw_only]
@@ -125,31 +125,20 @@ def _parse_flags(function: Command, arguments: list[str], command: str) -> dict[
     return given | {field.name: word for field, word in zip(positional, words, strict=True)}
 
 
-def _program_help(name: str, summary: str, commands: Mapping[str, str], default: str | None) -> str:
-    usage = f"usage: {name} {'[VERB]' if default else 'VERB'} [--flag=value ...]"
-    hint = f"The default verb is {default}. " if default else ""
-    listed = format_table(commands.items(), indent="  ")
-    return f"{usage}\n\n{summary}\n\nVerbs:\n{listed}\n\n{hint}See also `{name} VERB --help`."
-
-
-def _command_help(
-    command: str,
-    summary: str,
-    positional: Sequence[dataclasses.Field[Any]],
-    flags: Sequence[dataclasses.Field[Any]],
-) -> str:
+def _command_help(command: str, function: Command) -> str:
+    positional, named = _split_fields(function)
     words = [field.metadata["metavar"] for field in positional]
     groups: dict[str, list[str]] = {}
-    for field in (*positional, *flags):
+    for field in (*positional, *named):
         groups.setdefault(field.metadata["group"], []).append(_entry(*_describe(field)))
     groups["Output"] = groups.pop("Output")  # Declared first, and of the least interest.
     groups["More"] = [_entry(*_FLAGFILE)]
     sections = [f"{title}:\n" + "\n".join(entries) for title, entries in groups.items()]
     usage = " ".join(["usage:", command, *words, "[--flag=value ...]"])
-    return "\n\n".join([usage, summary, *sections])
+    return "\n\n".join([usage, _summary(function), *sections])
 
 
-def _describe(field: dataclasses.Field[Any]) -> tuple[str, str]:
+def _describe(field: _Field) -> tuple[str, str]:
     metavar, help = field.metadata["metavar"], field.metadata["help"]
     if not field.kw_only:
         return metavar, help

@@ -47,23 +47,6 @@ class Tag(enum.Flag):
     SEARCHABLE = enum.auto()
 
 
-def setting(
-    default: Any, convert: Converter, group: str, help: str, metavar: str = "", tags: Tag = Tag.NONE
-) -> Any:
-    """Declares a field of a `Settings` class, and with it a flag and a keyword.
-
-    Args:
-        default: Its value when it is not given.
-        convert: Checks a given value, and returns it in its one stored form.
-        group: The section of `--help` that lists it.
-        help: What `--help` and the function's docstring say of it.
-        metavar: What stands for its value in `--help`. A switch has none.
-        tags: What it means for a run.
-    """
-    metadata = {"convert": convert, "group": group, "help": help, "metavar": metavar, "tags": tags}
-    return dataclasses.field(default=default, metadata=metadata)
-
-
 def setting_like(owner: "type[Settings]", name: str, help: str) -> Any:
     """Declares another class's setting again, with the help text that suits this command."""
     (field,) = (field for field in dataclasses.fields(owner) if field.name == name)
@@ -150,24 +133,53 @@ def _verbosity(value: Any) -> str:
     return name
 
 
+@dataclasses.dataclass(frozen=True)
+class FlagGroup:
+    """A section of `--help`. Each method declares a field of a `Settings` class in it.
+
+    The field is then both a flag and a keyword. `metavar` stands for its value in `--help`, and
+    its `tags` are added to the group's own.
+    """
+
+    title: str
+    tags: Tag = Tag.NONE
+
+    def parsed(
+        self, convert: Converter, metavar: str, help: str, tags: Tag = Tag.NONE, default: Any = None
+    ) -> Any:
+        """`convert` checks a given value, and returns it in its one stored form."""
+        metadata = {"convert": convert, "group": self.title, "help": help, "metavar": metavar}
+        return dataclasses.field(default=default, metadata=metadata | {"tags": self.tags | tags})
+
+    def string(self, metavar: str, help: str, tags: Tag = Tag.NONE, default: Any = None) -> Any:
+        return self.parsed(text, metavar, help, tags, default)
+
+    def strings(self, help: str, tags: Tag = Tag.NONE) -> Any:
+        return self.parsed(texts, "A,B", help, tags, ())
+
+    def data(self, help: str, tags: Tag = Tag.NONE) -> Any:
+        return self.parsed(data_items, "PATHS", help, tags, ())
+
+    def count(self, help: str, tags: Tag = Tag.NONE, default: int | None = None) -> Any:
+        return self.parsed(whole_number(1), "N", help, tags, default)
+
+    def switch(self, help: str, tags: Tag = Tag.NONE, default: bool | None = False) -> Any:
+        return self.parsed(switch, "", help, tags, default)
+
+
+_output = FlagGroup("Output", Tag.TRANSIENT | Tag.UNHASHED)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """What every command takes. Making an instance converts and checks each field."""
 
-    json: bool = setting(
-        False,
-        switch,
-        "Output",
-        "Print the result to stdout as one JSON object.",
-        tags=Tag.TRANSIENT | Tag.UNHASHED,
-    )
-    verbosity: str = setting(
-        "error",
+    json: bool = _output.switch("Print the result to stdout as one JSON object.")
+    verbosity: str = _output.parsed(
         _verbosity,
-        "Output",
-        "The lowest level of TensorFlow's own messages to show: debug, info, warning or error.",
         "LEVEL",
-        Tag.TRANSIENT | Tag.UNHASHED,
+        "The lowest level of TensorFlow's own messages to show: debug, info, warning or error.",
+        default="error",
     )
 
     def __post_init__(self) -> None:

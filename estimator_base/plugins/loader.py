@@ -57,10 +57,8 @@ def load_module(source: str) -> ModuleType:
         except ModuleNotFoundError as error:
             if not f"{source}.".startswith(f"{error.name}."):
                 raise
-            raise ConfigError(
-                f"There is no module {source!r}.",
-                "Install it, run from the folder that holds it, or give the path of its .py file.",
-            ) from None
+            fix = "Install it, run from the folder that holds it, or give the path of its .py file."
+            raise ConfigError(f"There is no module {source!r}.", fix) from None
 
 
 def load_function(reference: str) -> Callable[..., Any]:

@@ -48,10 +48,8 @@ class Plugin:
     def for_run(self, tf1: bool | None) -> Self:
         """Returns the plugin as a run with or without `--tf1` calls it. Built-ins never change."""
         if not tf1 and was_loaded_as_tf1(self.origin.module):
-            raise ConfigError(
-                f"This process loaded {self.origin} as TensorFlow 1 source.",
-                "Pass tf1=True again, or start a new process.",
-            )
+            problem = f"This process loaded {self.origin} as TensorFlow 1 source."
+            raise ConfigError(problem, "Pass tf1=True again, or start a new process.")
         is_users = may_be_tf1({"__name__": self.origin.module, "__file__": self.origin.file})
         return dataclasses.replace(self, tf1=True) if tf1 and is_users else self
 
@@ -102,9 +100,8 @@ class Registry(Generic[AnyPlugin]):
                     f"{origin}.",
                     "Rename one.",
                 )
-            self._plugins[name] = self._plugin_class(
-                name=name, function=function, origin=origin, **fields
-            )
+            plugin = self._plugin_class(name=name, function=function, origin=origin, **fields)
+            self._plugins[name] = plugin
             return function
 
         return register
@@ -119,10 +116,8 @@ class Registry(Generic[AnyPlugin]):
         plugins = self.all()
         if isinstance(reference, str) and ":" not in reference:
             if reference not in plugins:
-                raise ConfigError(
-                    f"Unknown {self._kind} {reference!r}.",
-                    f"{suggest(reference, plugins)} Load your own with --plugins=FILE.",
-                )
+                fix = f"{suggest(reference, plugins)} Load your own with --plugins=FILE."
+                raise ConfigError(f"Unknown {self._kind} {reference!r}.", fix)
             return plugins[reference]
         function = load_function(reference) if isinstance(reference, str) else reference
         for plugin in self.all().values():

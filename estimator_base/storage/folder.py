@@ -143,9 +143,8 @@ class Storage:
         try:
             lock.acquire()
         except filelock.Timeout:
-            raise TryAgainLater(
-                f"Another run is using {self}.", "Wait for it to end, or use another folder."
-            ) from None
+            problem = f"Another run is using {self}."
+            raise TryAgainLater(problem, "Wait for it to end, or use another folder.") from None
         try:
             yield
         finally:
@@ -195,10 +194,8 @@ def open_storage(location: PathLike, flag: str) -> Storage:
     """Returns a folder that TensorFlow can safely save into. An error names it by its `flag`."""
     text = os.fspath(location)
     if re.match(r"[A-Za-z][\w+.-]*://", text):
-        raise ConfigError(
-            f"--{flag}={text} is a URL, where locks and renames do not hold.",
-            "Use a local folder or a shared mount, and upload from there.",
-        )
+        problem = f"--{flag}={text} is a URL, where locks and renames do not hold."
+        raise ConfigError(problem, "Use a local folder or a shared mount, and upload from there.")
     folder = absolute_path(text)
     if found := re.search(r"[*?\[\]\\]", str(folder)):
         raise ConfigError(

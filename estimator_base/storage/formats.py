@@ -80,11 +80,8 @@ def _add_split_of_job(run: Document, folder: Storage) -> None:
         run["spec"] |= {"split_by": columns, "never_parts_copies": False}
 
 
-RUN_FORMAT = StoredFormat(
-    "run.json",
-    3,
-    migrations=[Migration(1, _add_run_fields_of_version_2), Migration(3, _add_split_of_job)],
-)
+_RUN_MIGRATIONS = Migration(1, _add_run_fields_of_version_2), Migration(3, _add_split_of_job)
+RUN_FORMAT = StoredFormat("run.json", 3, migrations=_RUN_MIGRATIONS)
 # Versions 2 and 3 only add optional fields to a feature, so earlier ones need no migration.
 MANIFEST_FORMAT = StoredFormat("assets.extra/manifest.json", 3, ExportError)
 ROLLBACK_FORMAT = StoredFormat("assets.extra/rollback.json", 1, ExportError)

@@ -40,10 +40,8 @@ class _Part(ModuleType):
     def _modules(self) -> list[ModuleType]:
         needs_slim = any(source.startswith("tf_slim") for source in self._sources)
         if needs_slim and not importlib.util.find_spec("tf_slim"):
-            raise ConfigError(
-                f"{self.__name__} needs tf-slim.",
-                "Install the extra `tf1`, or `pip install tf-slim`.",
-            )
+            problem = f"{self.__name__} needs tf-slim."
+            raise ConfigError(problem, "Install the extra `tf1`, or `pip install tf-slim`.")
         return [importlib.import_module(source) for source in self._sources]
 
 

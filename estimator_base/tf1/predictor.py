@@ -30,9 +30,8 @@ class SavedModelPredictor:
         self.graph = graph or tf.Graph()
         self.session = tf.compat.v1.Session(graph=self.graph, config=config)
         with self.graph.as_default():
-            loaded = tf.compat.v1.saved_model.load(
-                self.session, (tags or "serve").split(","), os.fsdecode(export_dir)
-            )
+            wanted, folder = (tags or "serve").split(","), os.fsdecode(export_dir)
+            loaded = tf.compat.v1.saved_model.load(self.session, wanted, folder)
         if not (input_names and output_names):
             signature = signature_def or _signature(loaded.signature_def, signature_def_key)
             input_names = {key: each.name for key, each in signature.inputs.items()}

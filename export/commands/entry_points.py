@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from estimator_base.cli.settings import CommandResult, takes_keywords_of
+from estimator_base.display import format_notes
 from estimator_base.errors import ConfigError, ExportError, require_extra
 from estimator_base.progress import notify
 from estimator_base.storage.data_files import list_files
@@ -137,8 +138,7 @@ class PredictResult(CommandResult):
     notes: list[str]
 
     def __str__(self) -> str:
-        notes = "".join(f"\nNote: {note}" for note in self.notes)
-        return f"Wrote {self.rows:,} rows to {self.output}.{notes}"
+        return "\n".join([f"Wrote {self.rows:,} rows to {self.output}.", *format_notes(self.notes)])
 
 
 @takes_keywords_of(PredictSettings)

@@ -53,7 +53,7 @@ def _stage(
 ) -> Signature:
     """Writes and verifies the SavedModel, and returns its `serving_default`."""
     _write(source, signatures, folder)
-    rewrite(folder, bool(settings.as_text), bool(settings.freeze))
+    rewrite(folder, settings)
     needed = set().union(*(signature.ops_behind(source.nodes) for signature in signatures.values()))
     init_ops = needed_init_ops(source.nodes, source.init_ops, needed)
     with load_predictor(folder.path) as new, Predictor(source, signatures, init_ops) as old:
@@ -125,9 +125,8 @@ class _Endpoints:
 def _is_computed(source: LoadedGraph, signatures: Signatures, tensor: str) -> bool:
     """Whether some signature needs the tensor, and works it out rather than being fed it."""
     for signature in (other for other in signatures.values() if tensor not in other.fed):
-        read = [
-            name for op in signature.ops_behind(source.nodes) for name in source.nodes[op].input
-        ]
+        ops = signature.ops_behind(source.nodes)
+        read = [name for op in ops for name in source.nodes[op].input]
         read += [output.name for output in signature.outputs.values()]
         if tensor in map(tensor_name, read):
             return True

@@ -76,9 +76,8 @@ def import_model(
     given = {key: tf.convert_to_tensor(tensor) for key, tensor in (inputs or {}).items()}
     files = [Path(path), *Path(path).parent.glob(f"{Path(path).name}.*")]
     stamp = tuple(file.stat().st_mtime_ns for file in files if file.exists())
-    subgraph, feeds, fetches = _cut(
-        os.path.abspath(path), stamp, tuple(given), tuple(outputs), signature, tuple(tags)
-    )
+    wanted = tuple(given), tuple(outputs), signature, tuple(tags)
+    subgraph, feeds, fetches = _cut(os.path.abspath(path), stamp, *wanted)
     for key, tensor in given.items():
         if not tf.TensorSpec(feeds[key].shape, feeds[key].dtype).is_compatible_with(tensor):
             got = TensorInfo.of(tensor)
@@ -138,10 +137,8 @@ def _open_inputs(source: LoadedGraph, signature: Signature, bound: set[str]) -> 
     fed_by_loader = map(op_name, [*source.assets, source.graph.saver_def.filename_tensor_name])
     names = {n.name: f"{n.name}:0" for n in source.graph.graph_def.node if n.op == "Placeholder"}
     names |= {op_name(tensor.name): key for key, tensor in signature.inputs.items()}
-    return {
-        name: f"{names[name]} ({source.tensor(name)})"
-        for name in names.keys() - bound - set(fed_by_loader)
-    }
+    unfed = names.keys() - bound - set(fed_by_loader)
+    return {name: f"{names[name]} ({source.tensor(name)})" for name in unfed}
 
 
 def _all_that_can_run(source: LoadedGraph, absent: set[str], values: Collection[str]) -> set[str]:
@@ -197,10 +194,8 @@ def save_scope(
     for node in graph.graph_def.node:
         node.input[:] = [read for read in node.input if op_name(read) in renames]
 
-    assets = {
-        tensor.name: Path(os.fsdecode(tf.get_static_value(tensor)))
-        for tensor in session.graph.get_collection(KEYS.ASSET_FILEPATHS, prefix)
-    }
+    paths = session.graph.get_collection(KEYS.ASSET_FILEPATHS, prefix)
+    assets = {tensor.name: Path(os.fsdecode(tf.get_static_value(tensor))) for tensor in paths}
     init_ops = [name for name in local_init_ops(graph) if op_name(name) in renames]
     source = LoadedGraph(folder.path, graph, assets=assets, init_ops=init_ops)
     variables = session.graph.get_collection(KEYS.GLOBAL_VARIABLES, prefix)

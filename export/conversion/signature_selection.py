@@ -68,22 +68,16 @@ def with_any_batch_size(signature: Signature) -> Signature:
 
 def _check_self_contained(source: LoadedGraph, name: str, signature: Signature) -> None:
     if any(tensor.dtype == "composite" for tensor in signature.tensors):
-        raise ExportError(
-            f"The signature {name} has a sparse or ragged tensor, which cannot be served.",
-            "Export it with dense ones.",
-        )
+        problem = f"The signature {name} has a sparse or ragged tensor, which cannot be served."
+        raise ExportError(problem, "Export it with dense ones.")
     needed = signature.ops_behind(source.nodes, source.assets)
     readers = (op for op in needed if source.nodes[op].op.startswith((*_INPUT_OPS, _COUNTER_OP)))
     if unfed := sorted(op for op in readers if source.nodes[op].op != "PlaceholderWithDefault"):
-        raise ExportError(
-            f"The outputs of {name} also depend on {listing(unfed)}.",
-            f"Add what they read there to --feeds. These are likely:\n{_likely_tensors(source)}",
-        )
+        fix = f"Add what they read there to --feeds. These are likely:\n{_likely_tensors(source)}"
+        raise ExportError(f"The outputs of {name} also depend on {listing(unfed)}.", fix)
     if any("PyFunc" in op_type for op_type in op_types(source.graph.graph_def, needed)):
-        raise ExportError(
-            f"The outputs of {name} call Python, which no other process can.",
-            "Feed what comes after that.",
-        )
+        problem = f"The outputs of {name} call Python, which no other process can."
+        raise ExportError(problem, "Feed what comes after that.")
 
 
 def _likely_tensors(source: LoadedGraph) -> str:
@@ -104,11 +98,8 @@ def _likely_tensors(source: LoadedGraph) -> str:
             fetches.append(op.inputs[0])
         elif op.type in _RESULT_OPS or is_named or (is_last and op.outputs[0].shape.rank != 0):
             fetches.append(op.outputs[0])
-    rows = [
-        (side, tensor.name, TensorInfo.of(tensor))
-        for side, tensors in (("feed", feeds), ("fetch", fetches))
-        for tensor in list({t.name: t for t in tensors if t.dtype != tf.resource}.values())[
-            :_MAX_SUGGESTIONS
-        ]
-    ]
+    rows = []
+    for side, tensors in (("feed", feeds), ("fetch", fetches)):
+        distinct = list({t.name: t for t in tensors if t.dtype != tf.resource}.values())
+        rows += [(side, t.name, TensorInfo.of(t)) for t in distinct[:_MAX_SUGGESTIONS]]
     return format_table(rows, indent="  ")

@@ -56,9 +56,8 @@ class Subgraph:
         scratch = tempfile.TemporaryDirectory()
         if saved:
             _set_initial_values(graph, {name: values[name] for name in saved}, scratch.name)
-        variables = (
-            v for v in meta_graph.variables_of(graph) if op_name(v.variable_name) in needed
-        )
+        listed = meta_graph.variables_of(graph)
+        variables = (variable for variable in listed if op_name(variable.variable_name) in needed)
         parts = [part for variable in variables for part in meta_graph.variable_parts(variable)]
         for field in ("saver_def", "asset_file_def", "meta_info_def"):
             graph.ClearField(field)
@@ -141,15 +140,11 @@ def _asset_node(name: str, path: Path) -> tf.compat.v1.NodeDef:
 
 def _refuse_lost_state(nodes: Nodes, needed: set[str], unset: list[str]) -> None:
     if unset:
-        raise ExportError(
-            f"There are no saved values for the variables {listing(unset, 3)}.",
-            "Give a checkpoint that has them, or cut the graph after them by naming its inputs.",
-        )
+        fix = "Give a checkpoint that has them, or cut the graph after them by naming its inputs."
+        raise ExportError(f"There are no saved values for the variables {listing(unset, 3)}.", fix)
     if mutable := [name for name in sorted(needed) if nodes[name].op.startswith("Mutable")]:
-        raise ExportError(
-            f"The contents of the mutable table {listing(mutable, 3)} cannot be carried over.",
-            "Use the source as it is, or cut the graph after the table.",
-        )
+        problem = f"The contents of the mutable table {listing(mutable, 3)} cannot be carried over."
+        raise ExportError(problem, "Use the source as it is, or cut the graph after the table.")
 
 
 def _set_initial_values(graph: MetaGraphDef, values: NamedArrays, folder: str) -> None:

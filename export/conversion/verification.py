@@ -135,12 +135,8 @@ def _batch_means(nodes: Collection[NodeDef], *, trust_names: bool) -> list[str]:
     # A control input keeps its `^`, and so is neither followed nor counted.
     read = reachable(stored, lambda name: averaging.get(name.partition(":")[0], ()))
     averaged = {name.partition(":")[0] for name in read}
-    return [
-        node.name
-        for node in nodes
-        if _takes_a_mean(node)
-        and (node.name in averaged or (trust_names and re.search(_BATCH_NORM_NAME, node.name)))
-    ]
+    means = [node.name for node in nodes if _takes_a_mean(node)]
+    return [n for n in means if n in averaged or (trust_names and re.search(_BATCH_NORM_NAME, n))]
 
 
 def _takes_a_mean(node: NodeDef) -> bool:

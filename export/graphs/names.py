@@ -35,7 +35,7 @@ class UniqueNames:
         for key in sorted(keys, key=lambda k: (legal_name(k) != k or k in self._taken, k)):
             base = legal_name(key)
             if base in self._taken:
-                base += on_clash
+                base = legal_name(base + on_clash)
             choices = itertools.chain([base], (f"{base}_{n}" for n in itertools.count(2)))
             names[key] = next(name for name in choices if name not in self._taken)
             self._taken.add(names[key])
@@ -46,9 +46,8 @@ def rename_ops(graph: MetaGraphDef, new_names: Mapping[str, str]) -> None:
     """Gives ops their new names. An op that already has one of those names is moved aside."""
     present = {node.name for node in graph.graph_def.node}
     in_the_way = (present & set(new_names.values())) - set(new_names)
-    renames = UniqueNames(present | set(new_names.values())).claim(in_the_way, "_inner") | dict(
-        new_names
-    )
+    free_names = UniqueNames(present | set(new_names.values()))
+    renames = free_names.claim(in_the_way, "_inner") | dict(new_names)
 
     def rename(reference: str) -> str:
         return re.sub(r"[^^:]+", lambda name: renames.get(name[0], name[0]), reference, count=1)

@@ -19,10 +19,8 @@ _IMAGE_DECODERS = {"DecodeJpeg", "DecodePng", "DecodeImage"}
 
 
 def synthetic_rows(features: Mapping[str, Feature], rows: int = 1) -> NamedArrays:
-    return {
-        name: _filled(f.batch_shape, rows, f.dtype, type_of(f).example_value(f))
-        for name, f in features.items()
-    }
+    values = {name: type_of(feature).example_value(feature) for name, feature in features.items()}
+    return {k: _filled(f.batch_shape, rows, f.dtype, values[k]) for k, f in features.items()}
 
 
 def synthetic_inputs(

@@ -35,11 +35,9 @@ def averaged_variables(names: Collection[str]) -> dict[str, str]:
 def write_checkpoint(prefix: str, values: Mapping[str, NDArray[Any]]) -> str:
     with running_ops_at_once():
         tensors = [tf.constant(value) for value in values.values()]
+        names, slices = list(values), [""] * len(values)
         tf.raw_ops.SaveV2(
-            prefix=prefix,
-            tensor_names=list(values),
-            shape_and_slices=[""] * len(values),
-            tensors=tensors,
+            prefix=prefix, tensor_names=names, shape_and_slices=slices, tensors=tensors
         )
     return prefix
 
@@ -56,8 +54,6 @@ def with_moving_averages(checkpoint: str | None, prefix: str) -> str:
         raise ExportError(problem, "Copy it again.") from None
     averages = {owner: values[name] for name, owner in averaged_variables(values).items()}
     if not averages:
-        raise ExportError(
-            "These weights have no moving averages.",
-            "Train with tf.train.ExponentialMovingAverage, or leave out --use_moving_averages.",
-        )
+        fix = "Train with tf.train.ExponentialMovingAverage, or leave out --use_moving_averages."
+        raise ExportError("These weights have no moving averages.", fix)
     return write_checkpoint(prefix, values | averages)

@@ -72,19 +72,15 @@ def _read_folder(given: Path, tags: Sequence[str]) -> LoadedGraph:
         return _read_checkpoint(str(given / Path(state.model_checkpoint_path).name))
     if len(files := [*given.glob("*.meta"), *given.glob("*.pb")]) == 1:
         return load_graph(files[0])
-    raise ExportError(
-        f"{given} holds no SavedModel, session bundle or checkpoint.",
-        "For a frozen graph, a .meta or a Keras file, give the file itself.",
-    )
+    problem = f"{given} holds no SavedModel, session bundle or checkpoint."
+    raise ExportError(problem, "For a frozen graph, a .meta or a Keras file, give the file itself.")
 
 
 def _read_checkpoint(prefix: str) -> LoadedGraph:
     meta = Path(f"{prefix}.meta")
     if not meta.exists():
-        raise ExportError(
-            f"The checkpoint {prefix} has weights but no graph, as {meta.name} is missing.",
-            "Export it with the code that built it.",
-        )
+        problem = f"The checkpoint {prefix} has weights but no graph, as {meta.name} is missing."
+        raise ExportError(problem, "Export it with the code that built it.")
     graph = read_message(meta, MetaGraphDef, "MetaGraphDef")
     files = {node.name: node for node in graph.graph_def.node if node.op == "Const"}
     assets = {
@@ -112,10 +108,9 @@ def _read_keras_file(path: Path) -> LoadedGraph:
             keras = importlib.import_module("keras" if _keras_version(path) >= 3 else "tf_keras")
             _save_keras_model(keras.models.load_model(str(path), compile=False), scratch.name)
     except Exception as error:  # Keras and h5py raise every kind.
-        raise ExportError(
-            f"Cannot load {path} as a whole Keras model: {error!s:.400}.",
-            "It must come from model.save, with known inputs and no custom layers.",
-        ) from error
+        problem = f"Cannot load {path} as a whole Keras model: {error!s:.400}."
+        fix = "It must come from model.save, with known inputs and no custom layers."
+        raise ExportError(problem, fix) from error
     saved = LoadedGraph.from_saved_model(SavedModelDir(Storage(Path(scratch.name))))
     return dataclasses.replace(saved, path=path, scratch=scratch)
 
@@ -165,10 +160,8 @@ def _read_session_bundle(folder: Path) -> LoadedGraph:
         graph.graph_def.CopyFrom(graph_def)
     for signatures in unpacked("serving_signatures", types["Signatures"]):
         _add_bundle_signatures(signatures, graph)
-    assets = {
-        asset.binding.tensor_name: folder / "assets" / Path(asset.filename).name
-        for asset in unpacked("serving_assets", types["Asset"])
-    }
+    files = {a.binding.tensor_name: a.filename for a in unpacked("serving_assets", types["Asset"])}
+    assets = {tensor: folder / "assets" / Path(file).name for tensor, file in files.items()}
     weights = "export" if (folder / "export.index").exists() else "export-?????-of-?????"
     init_ops = names_in(graph, "serving_init_op")
     return LoadedGraph(folder, graph, str(folder / weights), assets, init_ops)

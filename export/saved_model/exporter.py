@@ -1,13 +1,12 @@
 """The export of a checkpoint as a verified SavedModel."""
 
 import contextlib
-import dataclasses
-from collections.abc import Collection, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from estimator_base.failpoints import failpoint
+from estimator_base.storage.folder import Storage
 from export.graphs.meta_graph import SERVE, read_saved_model, write_saved_model
 from export.inputs.synthetic import synthetic_rows
 from export.loaders.loaded_graph import new_session_config
@@ -15,8 +14,9 @@ from export.predictor import load_predictor
 from export.saved_model.serving_graph import ServingGraph
 from export.saved_model.verification import ReferenceBatch, verify
 from export.serving.warm_up import write_warm_up
+from export.settings import PublishSettings
 from export.staging import rewrite
-from export.store import find_saved_model
+from export.store import SavedModelDir, find_saved_model
 from input_fns import Spec
 
 
@@ -30,24 +30,15 @@ def try_serving_graph(estimator: tf.estimator.Estimator, spec: Spec) -> ServingG
     return serving
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportOptions:
-    """How an export is written, and which of its outputs are not compared."""
-
-    as_text: bool = False
-    freeze: bool = False
-    tags: Sequence[str] = SERVE
-    random_outputs: Collection[str] = ()
-
-
 def stage_version(
     estimator: tf.estimator.Estimator,
     spec: Spec,
     checkpoint: str,
-    staging: Path,
+    staging: Storage,
     references: Sequence[ReferenceBatch],
-    options: ExportOptions,
-) -> Path:
+    options: PublishSettings,
+    tags: Sequence[str],
+) -> SavedModelDir:
     """Returns a verified SavedModel within `staging`."""
     failpoint("export.build")
     serving = ServingGraph(estimator, spec)
@@ -55,14 +46,13 @@ def stage_version(
     session.graph_options.rewrite_options.disable_meta_optimizer = True  # It only copies weights.
     config = estimator.config.replace(session_config=session)
     exporter = tf.estimator.Estimator(serving.model_fn, config=config)
-    written = exporter.export_saved_model(
-        str(staging), serving.receiver_fn, checkpoint_path=checkpoint
-    )
+    export = exporter.export_saved_model
+    written = export(str(staging), serving.receiver_fn, checkpoint_path=checkpoint)
     folder = find_saved_model(written)
     saved_model = read_saved_model(folder.path)
-    serving.finish(saved_model.meta_graphs[0], options.tags)
+    serving.finish(saved_model.meta_graphs[0], tags or SERVE)
     write_saved_model(folder.path, saved_model)
-    rewrite(folder, options.as_text, options.freeze, keep=serving.new_op_names.values())
+    rewrite(folder, options, keep=serving.new_op_names.values())
     with load_predictor(folder.path) as predictor:
         failpoint("export.verify")
         verify(predictor, serving.bindings, references, options.random_outputs)
@@ -71,4 +61,4 @@ def stage_version(
             with contextlib.suppress(Exception):  # A user's encoder may refuse synthetic rows.
                 requests[name] = binding.encode(synthetic_rows(spec.features))
         write_warm_up(predictor, requests)
-    return folder.path
+    return folder

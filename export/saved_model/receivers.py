@@ -67,10 +67,8 @@ def _call_plugin(plugin: ReceiverPlugin, params: dict[str, Any]) -> Receiver:
     with wrap_user_errors(ExportError, f"The receiver {plugin.name!r}"):
         receiver = plugin.call(params=params)
     if not isinstance(receiver, tf.estimator.export.ServingInputReceiver):
-        raise ExportError(
-            f"The receiver {plugin.name!r} returned {type(receiver).__name__}.",
-            "Return a tf.estimator.export.ServingInputReceiver(features, receiver_tensors).",
-        )
+        fix = "Return a tf.estimator.export.ServingInputReceiver(features, receiver_tensors)."
+        raise ExportError(f"The receiver {plugin.name!r} returned {type(receiver).__name__}.", fix)
     keys = list(receiver.receiver_tensors)
     encode = plugin.encode or (lambda batch: {key: batch[key] for key in keys})
     return Receiver(plugin.name, receiver.receiver_tensors, receiver.features, encode)

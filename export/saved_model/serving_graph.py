@@ -1,8 +1,8 @@
-"""The graph that an export serves: raw placeholders, the model, receivers and signatures."""
+"""The graph that an export serves: raw placeholders, the model, its outputs and the signatures."""
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -14,14 +14,54 @@ from export.graphs.private import MetaGraphDef
 from export.graphs.pruning import prune
 from export.graphs.signatures import DEFAULT_SIGNATURE, NamedArrays, Signature, TensorInfo
 from export.registry import EncodeFn
-from export.saved_model.export_outputs import ExportOutput, export_outputs_of, predictions_of
 from export.saved_model.receivers import EXAMPLE, InputMux, Receiver, build_receivers, defaults_like
-from export.serving.protocol import PREDICT, method_problem
+from export.serving.protocol import CLASSIFY, PREDICT, REGRESS, method_problem
 from input_fns import Spec
 
+_USUAL_NAMES = {CLASSIFY: "classification", REGRESS: "regression"}
 _NOT_FOR_CLIENTS = ("PlaceholderWithDefault", "keras_learning_phase")
 # It adds no ops, since a client sends each feature as it is.
 _RAW = Receiver("raw", {}, {}, lambda batch: {})
+
+
+class ExportOutput(NamedTuple):
+    """The tensors of one of a model's `export_outputs`, and the method that serves them."""
+
+    name: str
+    method: str
+    tensors: Mapping[str, tf.Tensor]
+
+
+def export_outputs_of(spec: tf.estimator.EstimatorSpec) -> dict[str, ExportOutput]:
+    """Returns the model's `export_outputs`, led by a default that is always for Predict."""
+    outputs = dict(spec.export_outputs)
+    default = outputs.pop(DEFAULT_SIGNATURE)
+    named = {name: _export_output(name, output) for name, output in sorted(outputs.items())}
+    first = _export_output(DEFAULT_SIGNATURE, default)
+    if first.method != PREDICT:
+        if not any(output is default for output in outputs.values()):
+            name = _USUAL_NAMES[first.method]
+            name = f"default_{name}" if name in named else name
+            named[name] = first._replace(name=name)
+        first = ExportOutput(DEFAULT_SIGNATURE, PREDICT, predictions_of(spec))
+    return {DEFAULT_SIGNATURE: first} | named
+
+
+def predictions_of(spec: tf.estimator.EstimatorSpec) -> dict[str, tf.Tensor]:
+    return dict(tf.estimator.export.PredictOutput(spec.predictions).outputs)
+
+
+def _export_output(name: str, output: tf.estimator.export.ExportOutput) -> ExportOutput:
+    kinds = tf.estimator.export
+    if isinstance(output, kinds.PredictOutput):
+        return ExportOutput(name, PREDICT, output.outputs)
+    if isinstance(output, kinds.RegressionOutput):
+        return ExportOutput(name, REGRESS, {"outputs": output.value})
+    if isinstance(output, kinds.ClassificationOutput):
+        both = {"classes": output.classes, "scores": output.scores}
+        return ExportOutput(name, CLASSIFY, {key: t for key, t in both.items() if t is not None})
+    problem = f"The export output {name!r} is a {type(output).__name__}, which cannot be served."
+    raise ModelError(problem, "Use PredictOutput, ClassificationOutput or RegressionOutput.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -158,10 +198,9 @@ def _ops_behind(outputs: Collection[tf.Tensor], raw: Mapping[str, tf.Tensor]) ->
     reached = live_ancestors(tensor.op for tensor in outputs)
     for op in reached - {tensor.op for tensor in raw.values()}:
         if op.type == "Placeholder":
-            raise ExportError(
-                f"The predictions need the placeholder {op.name}, which no client would feed.",
-                "Make it a feature, or use tf.compat.v1.placeholder_with_default.",
-            )
+            problem = f"The predictions need the placeholder {op.name}, which no client would feed."
+            fix = "Make it a feature, or use tf.compat.v1.placeholder_with_default."
+            raise ExportError(problem, fix)
     types = {op.type for op in reached}
     if any(attr.type == "func" for op in reached for attr in op.op_def.attr):
         graph_def = tf.compat.v1.get_default_graph().as_graph_def()

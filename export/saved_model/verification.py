@@ -13,9 +13,8 @@ from estimator_base.user_code import wrap_user_errors
 from export.comparison import difference, differences
 from export.graphs.signatures import DEFAULT_SIGNATURE, NamedArrays
 from export.predictor import Predictor
-from export.saved_model.export_outputs import export_outputs_of
 from export.saved_model.receivers import with_optional_features
-from export.saved_model.serving_graph import SignatureBinding
+from export.saved_model.serving_graph import SignatureBinding, export_outputs_of
 from input_fns import Spec
 
 ROWS_TO_COMPARE = 256

@@ -36,20 +36,15 @@ class Finding:
 def lint_saved_model(folder: SavedModelDir, request: bytes | None) -> Iterator[Finding]:
     name = folder.storage.name
     if not (name.isascii() and name.isdigit()):
-        yield Finding(
-            "version_folder",
-            f"{name} is not a version number, so Serving will not see it.",
-            f"Move the model to {name}/1/, and point Serving at {name}.",
-        )
+        problem = f"{name} is not a version number, so Serving will not see it."
+        fix = f"Move the model to {name}/1/, and point Serving at {name}."
+        yield Finding("version_folder", problem, fix)
     try:
         tag_sets = tag_sets_of(folder.path)
         if SERVE not in tag_sets:
             found = listing(",".join(tags) for tags in tag_sets)
-            yield Finding(
-                "tags",
-                f"No graph has just the tag serve, only: {found}.",
-                f"Use `{_CONVERT}`, or start Serving with --saved_model_tags.",
-            )
+            fix = f"Use `{_CONVERT}`, or start Serving with --saved_model_tags."
+            yield Finding("tags", f"No graph has just the tag serve, only: {found}.", fix)
         source = LoadedGraph.from_saved_model(folder, tag_sets[0])
         yield from lint_graph(source)
         with Predictor(source) as predictor:
@@ -87,11 +82,8 @@ def lint_graph(source: LoadedGraph) -> Iterator[Finding]:
             yield Finding("asset", problem, f"Copy it to {path.parent}.")
     declared = signatures_of(source.graph)
     if DEFAULT_SIGNATURE not in declared:
-        yield Finding(
-            "serving_default",
-            f"There is no {DEFAULT_SIGNATURE}, so a request that names no signature fails.",
-            f"Add one with `{_CONVERT}`.",
-        )
+        problem = f"There is no {DEFAULT_SIGNATURE}, so a request that names no signature fails."
+        yield Finding("serving_default", problem, f"Add one with `{_CONVERT}`.")
 
     needed: set[str] = set()
     for name, signature in declared.items():
@@ -102,27 +94,19 @@ def lint_graph(source: LoadedGraph) -> Iterator[Finding]:
     restore = [source.graph.saver_def.restore_op_name] if source.checkpoint else []
     unset = [nodes[name] for name in sorted(needed - initialized - ancestors(nodes, restore))]
     if tables := [n.name for n in unset if is_table(n.op) and not n.op.startswith("Mutable")]:
-        yield Finding(
-            "table",
-            f"Nothing fills the table {listing(tables, 3)}.",
-            "Export with main_op=tf.compat.v1.tables_initializer().",
-        )
+        problem = f"Nothing fills the table {listing(tables, 3)}."
+        yield Finding("table", problem, "Export with main_op=tf.compat.v1.tables_initializer().")
     if variables := [node.name for node in unset if node.name in source.variables]:
-        yield Finding(
-            "variables",
-            f"There are no weights for {listing(variables, 3)}.",
-            "Copy the whole variables/ folder, or export again from a session that has them.",
-        )
+        fix = "Copy the whole variables/ folder, or export again from a session that has them."
+        yield Finding("variables", f"There are no weights for {listing(variables, 3)}.", fix)
     readers = (op for op in initialized if nodes[op].op.startswith("InitializeTableFromTextFile"))
     for reader in sorted(readers):
         file = nodes[op_name(nodes[reader].input[1])]
         if file.op == "Const" and f"{file.name}:0" not in source.assets:
             path = file.attr["value"].tensor.string_val[0].decode(errors="replace")
-            yield Finding(
-                "asset",
-                f"A table reads {path}, which is not among the model's assets.",
-                "Export with assets_collection=tf.compat.v1.get_collection('asset_filepaths').",
-            )
+            problem = f"A table reads {path}, which is not among the model's assets."
+            fix = "Export with assets_collection=tf.compat.v1.get_collection('asset_filepaths')."
+            yield Finding("asset", problem, fix)
 
 
 def _lint_signature(
@@ -136,20 +120,16 @@ def _lint_signature(
         )
     for key, tensor in (*signature.inputs.items(), *signature.outputs.items()):
         if tensor.dtype == "composite":
-            yield Finding(
-                "sparse",
-                f"In {name}, {key} is sparse or ragged, which Predict cannot carry.",
-                "Export it as a padded dense tensor, or take Examples.",
-            )
+            problem = f"In {name}, {key} is sparse or ragged, which Predict cannot carry."
+            fix = "Export it as a padded dense tensor, or take Examples."
+            yield Finding("sparse", problem, fix)
             continue
         try:
             real = source.tensor(tensor.name)
         except ExportError:
-            yield Finding(
-                "missing_tensor",
-                f"In {name}, {key} is {tensor.name}, which the graph lacks.",
-                "Export again, with a tensor of the saved graph.",
-            )
+            problem = f"In {name}, {key} is {tensor.name}, which the graph lacks."
+            fix = "Export again, with a tensor of the saved graph."
+            yield Finding("missing_tensor", problem, fix)
             continue
         is_mistyped = real.dtype != tensor.dtype
         if is_mistyped or not tf.TensorShape(real.shape).is_compatible_with(tensor.shape):
@@ -175,12 +155,9 @@ def _lint_signature(
                 "Send 'inputs' rather than 'instances'.",
                 is_fault=False,
             )
-    if problem := protocol.method_problem(source.signatures[name]):
-        yield Finding(
-            "method",
-            f"The {signature.method} signature {name} {problem}.",
-            f"Export it so, or as a Predict signature, as `{_CONVERT}` does.",
-        )
+    if fault := protocol.method_problem(source.signatures[name]):
+        fix = f"Export it so, or as a Predict signature, as `{_CONVERT}` does."
+        yield Finding("method", f"The {signature.method} signature {name} {fault}.", fix)
 
 
 def _lint_request(predictor: Predictor, body: bytes) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse
 
 from estimator_base.errors import ExportError, listing
 from estimator_base.progress import notify
+from estimator_base.storage.data_files import file_stamp
 from export.graphs.meta_graph import SERVE
 from export.graphs.signatures import NamedArrays
 from export.loaders.loaded_graph import LoadedGraph
@@ -159,7 +160,8 @@ class ModelManager:
         newest = max(versions, default=None)
         if newest is None or (self._served and self._served.number == newest):
             return
-        files = _stamps(versions[newest])
+        folder = versions[newest].storage
+        files = {name: file_stamp(str(folder / name)) for name in folder.names("**/*")}
         try:
             if (newest, files) != self._broken:
                 self._note(newest, "LOADING")
@@ -218,9 +220,3 @@ class ModelManager:
         others = [(key, value) for key, value in self._states.items() if key != number]
         ended = [key for key, (was, _) in others if was == "END"][:-_MAX_ENDED_VERSIONS]
         self._states = {k: v for k, v in others if k not in ended} | {number: (state, error)}
-
-
-def _stamps(version: SavedModelDir) -> list[tuple[str, int, int]]:
-    names = filter(version.storage.exists, version.storage.names("**/*"))
-    statuses = ((name, (version.path / name).stat()) for name in names)
-    return [(name, status.st_size, status.st_mtime_ns) for name, status in statuses]

@@ -26,11 +26,10 @@ from export.serving.protocol import MAX_REQUEST_BYTES, PREDICT, REGRESS, BadRequ
 from export.serving.rest_requests import COLUMNS, EXAMPLES, ROWS
 
 _VERSION = r"(?:/versions/(?P<version>\d{1,18})|/labels/(?P<label>[^/:]+))?"
+_MODELS, _METHOD = "(?i:/v1/models)", "(?P<method>classify|regress|predict)"
 _URLS = {
-    "POST": re.compile(
-        rf"(?i:/v1/models)/(?P<name>[^/:]+){_VERSION}:(?P<method>classify|regress|predict)"
-    ),
-    "GET": re.compile(rf"(?i:/v1/models)(?:/(?P<name>[^/:]+))?{_VERSION}(?P<method>/metadata)?"),
+    "POST": re.compile(rf"{_MODELS}/(?P<name>[^/:]+){_VERSION}:{_METHOD}"),
+    "GET": re.compile(rf"{_MODELS}(?:/(?P<name>[^/:]+))?{_VERSION}(?P<method>/metadata)?"),
 }
 _HTTP_CODES = {
     **dict.fromkeys(["INVALID_ARGUMENT", "FAILED_PRECONDITION", "OUT_OF_RANGE"], 400),

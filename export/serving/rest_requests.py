@@ -47,6 +47,7 @@ def parse_request(body: bytes, signatures: Signatures, forms: Sequence[str] = FO
         raise BadRequest("'signature_name' is not text.", "Send a name, or leave it out.")
     signature = protocol.named_signature(name := name or DEFAULT_SIGNATURE, signatures)
     if form == EXAMPLES:
+        _refuse_overflow(body, request)
         return RestRequest(name, form, {"inputs": _examples(request, name, signature)})
     if not signature.inputs:
         raise BadRequest(f"REST cannot call {name}, which has no inputs.", "Use gRPC.")
@@ -59,6 +60,8 @@ def parse_request(body: bytes, signatures: Signatures, forms: Sequence[str] = FO
             problems += error.problems
     if problems:
         raise BadRequest.of_all([*problems, *protocol.shape_problems(inputs, signature)])
+    if any(array.dtype.kind == "f" and np.isinf(array).any() for array in inputs.values()):
+        _refuse_overflow(body, request)
     return RestRequest(name, form, inputs)
 
 
@@ -77,6 +80,12 @@ def _json(body: bytes) -> Any:
     except ValueError as error:
         problem = f"The request is not JSON ({error!s:.200})."
         raise BadRequest(problem, "Send UTF-8 JSON with no byte-order mark.") from None
+
+
+def _refuse_overflow(body: bytes, request: Any) -> None:
+    """Serving refuses a number such as 1e999, which our parser reads as infinity."""
+    if b"Infinity" not in body and "Infinity" in json.dumps(request):
+        raise BadRequest("The request has a number that no float can hold.", "Send a smaller one.")
 
 
 def _is_named(value: object) -> bool:

@@ -49,9 +49,8 @@ def listen(model: ModelManager, host: str, rest_port: int, grpc_port: int) -> No
             _grpc_server(model, address, grpc_port) as (rpc, port),
             handling_signals(STOP_SIGNALS, stop),
         ):
-            notify(
-                f"REST: http://{address}:{rest_port}/v1/models/{model.name}\ngRPC: {address}:{port}"
-            )
+            url = f"http://{address}:{rest_port}/v1/models/{model.name}"
+            notify(f"REST: {url}\ngRPC: {address}:{port}")
             if not is_private:
                 notify("Anyone who can reach these ports can call the model.")
             # On a thread of its own, since a notebook's is already running an event loop.

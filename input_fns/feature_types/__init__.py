@@ -3,7 +3,6 @@
 import importlib
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from input_fns.column_stats import ColumnStats, ParsedColumn
@@ -20,9 +19,7 @@ def type_of(feature: Feature) -> FeatureType:
     return FEATURE_TYPES[feature.used_as]
 
 
-def observe(
-    stats: ColumnStats, table: Table, parsed: ParsedColumn, rows: NDArray[np.bool_]
-) -> None:
+def observe(stats: ColumnStats, table: Table, parsed: ParsedColumn, rows: NDArray[Any]) -> None:
     """Adds the marked rows to a column's statistics, with what each type looks for in them."""
     seen = stats.add(table, parsed, rows)
     for feature_type in FEATURE_TYPES.values():

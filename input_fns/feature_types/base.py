@@ -18,6 +18,8 @@ from input_fns.table import Table
 
 # The fields that `--feature_spec` gives a column.
 Declaration: TypeAlias = Mapping[str, Any]
+# A count of ids, or the first of them, for each part of a feature.
+Ids: TypeAlias = dict[str, int]
 # Given a mark for each of a column's values and what is wrong with them, raises for the first.
 Refuse: TypeAlias = Callable[[NDArray[np.bool_], str, str], None]
 
@@ -117,20 +119,14 @@ class FeatureType:
     def check_numbers(self, numbers: NDArray[np.float64], refuse: Refuse) -> None:
         """Checks the values of a numeric feature as they are converted. Missing ones are NaN."""
 
-    def id_counts(self, feature: Feature) -> dict[str, int]:
+    def id_counts(self, feature: Feature) -> Ids:
         """Returns how many ids it needs in the shared embedding table, for each of its parts."""
         return {}
 
-    def encode(
-        self, name: str, values: tf.Tensor, feature: Feature, first_ids: Mapping[str, int]
-    ) -> Encoded:
-        """The transform, in TensorFlow ops, for both training and serving.
+    def encode(self, name: str, values: tf.Tensor, feature: Feature, first_ids: Ids) -> Encoded:
+        """Transforms a batch of raw values with TensorFlow ops, for both training and serving.
 
-        Args:
-            name: The feature's name.
-            values: A batch of its raw values.
-            feature: Its entry in the spec.
-            first_ids: Where the ids of each part in `id_counts` start.
+        `first_ids` is where the ids of each part in `id_counts` start.
         """
         raise NotImplementedError
 
@@ -227,9 +223,8 @@ def _shaped(
     width = math.prod(shape)
     if (lengths != width).any():
         if feature.missing is None:
-            raise DataError(
-                f"{table.location(int(lengths.argmin()), name)} is missing.", "Fill it in."
-            )
+            problem = f"{table.location(int(lengths.argmin()), name)} is missing."
+            raise DataError(problem, "Fill it in.")
         padded = np.full((len(table), width), feature.missing, values.dtype)
         padded[np.arange(width) < lengths[:, None]] = values
         values = padded

@@ -4,7 +4,7 @@ import dataclasses
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import tensorflow as tf
 from estimator_base.errors import DataError, listing
 from input_fns.arrays import Arrays
 from input_fns.column_stats import ColumnStats
-from input_fns.feature_types.base import Declaration, Encoded, FeatureType, IndexLabels
+from input_fns.feature_types.base import Declaration, Encoded, FeatureType, Ids, IndexLabels
 from input_fns.features import Feature, Spec, as_category
 
 HASH_BUCKETS = 2**15
@@ -39,9 +39,7 @@ class CategoryType(FeatureType):
 
     def infer(self, stats: ColumnStats, declared: Declaration) -> Feature:
         is_list = stats.max_length > 1
-        is_integer = stats.keeps_integers or bool(
-            is_list and stats.number_type and stats.is_integer
-        )
+        is_integer = stats.keeps_integers or (is_list and stats.number_type and stats.is_integer)
         vocabulary = None if "hash_buckets" in declared else sorted(stats.values or ())
         return Feature(
             "int64" if is_integer else "string",
@@ -59,12 +57,10 @@ class CategoryType(FeatureType):
         is_hashed = feature.hash_buckets and earlier.hash_buckets
         return dataclasses.replace(feature, is_code=earlier.is_code) if is_hashed else feature
 
-    def id_counts(self, feature: Feature) -> dict[str, int]:
+    def id_counts(self, feature: Feature) -> Ids:
         return {"": id_count(feature)}
 
-    def encode(
-        self, name: str, values: tf.Tensor, feature: Feature, first_ids: Mapping[str, int]
-    ) -> Encoded:
+    def encode(self, name: str, values: tf.Tensor, feature: Feature, first_ids: Ids) -> Encoded:
         strings = tf.strings.strip(values) if values.dtype == tf.string else tf.as_string(values)
         first_id, aliases = first_ids[""], spelling_aliases(feature.vocabulary or ())
         if not feature.shape:
@@ -81,9 +77,8 @@ class CategoryType(FeatureType):
         return Encoded(tokens=tf.ensure_shape(padded, [None, length]))
 
     def index_labels(self, name: str, feature: Feature) -> IndexLabels:
-        return IndexLabels(
-            id_labels(name, feature), categories=[] if feature.shape else [(name, "")]
-        )
+        categories = [] if feature.shape else [(name, "")]
+        return IndexLabels(id_labels(name, feature), categories=categories)
 
     def describe(self, feature: Feature) -> str:
         limit = f"; reads the first {feature.length}" if feature.length else ""
@@ -132,9 +127,8 @@ class UnseenCategories:
                     f"never saw: {listing(map(repr, examples), 3)}."
                 )
                 if set(map(canonical_spelling, examples)) <= set(map(canonical_spelling, known)):
-                    raise DataError(
-                        f"{what}", f"Spell them as in training: {listing(map(repr, known), 3)}."
-                    )
+                    fix = f"Spell them as in training: {listing(map(repr, known), 3)}."
+                    raise DataError(what, fix)
                 notes.append(what)
         return notes
 
@@ -173,11 +167,8 @@ def spelling_aliases(vocabulary: Sequence[str]) -> dict[str, int]:
     """
     others = list(map(_respelled, vocabulary))
     counts = Counter(others)
-    return {
-        spelling: index
-        for index, spelling in enumerate(others)
-        if counts[spelling] == 1 and spelling != vocabulary[index]
-    }
+    changed = {spelling: i for i, spelling in enumerate(others) if spelling != vocabulary[i]}
+    return {spelling: index for spelling, index in changed.items() if counts[spelling] == 1}
 
 
 def canonical_spelling(name: str) -> str:

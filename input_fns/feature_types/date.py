@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,15 +13,8 @@ from numpy.typing import NDArray
 from estimator_base.errors import DataError
 from input_fns.column import Column
 from input_fns.column_stats import ColumnStats, Observation
-from input_fns.feature_types.base import (
-    Declaration,
-    Encoded,
-    FeatureType,
-    IndexLabels,
-    Refuse,
-    Statistics,
-    declaration_flag,
-)
+from input_fns.feature_types import base
+from input_fns.feature_types.base import Declaration, Encoded, FeatureType, Ids, IndexLabels
 from input_fns.feature_types.number import Moments, number_columns, number_labels
 from input_fns.features import Feature
 
@@ -66,24 +58,21 @@ class DateType(FeatureType):
             return False
         if counts["other date"] > counts["text"] / 2:
             location, value = stats.examples["other date"]
-            raise DataError(
-                f"{location}: cannot read the date {value!r}.",
-                f"Write dates as 2024-01-31, or use {declaration_flag(stats.name)}.",
-            )
+            fix = f"Write dates as 2024-01-31, or use {base.declaration_flag(stats.name)}."
+            raise DataError(f"{location}: cannot read the date {value!r}.", fix)
         has_years = re.search(r"\d{4}", str(stats.examples.get("date", ("", ""))[1]))
         return bool(has_years) and counts["date"] > (counts["text"] + counts["number"]) / 2
 
     def infer(self, stats: ColumnStats, declared: Declaration) -> Feature:
-        return Feature(
-            "string", kind="date", date_order=declared.get("date_order") or _order(stats)
-        )
+        order = declared.get("date_order") or _order(stats)
+        return Feature("string", kind="date", date_order=order)
 
     def statistics(
         self, name: str, feature: Feature, declared: Declaration, label: Feature
-    ) -> Statistics | None:
+    ) -> base.Statistics | None:
         return _YearStatistics(feature)
 
-    def clean_text(self, column: Column, feature: Feature, refuse: Refuse) -> Column:
+    def clean_text(self, column: Column, feature: Feature, refuse: base.Refuse) -> Column:
         order, numbers = feature.date_order or "ymd", column.as_numbers()
         is_na = np.isnan(numbers) & ~column.is_non_numeric(numbers)
         column = dataclasses.replace(column, values=pc.if_else(is_na, "", column.values))
@@ -91,12 +80,10 @@ class DateType(FeatureType):
         refuse(~is_date, f"is not a date in {order} order.", "Write it as 2024-01-31, or empty it.")
         return column
 
-    def id_counts(self, feature: Feature) -> dict[str, int]:
+    def id_counts(self, feature: Feature) -> Ids:
         return {part: size + 1 for part, size in _CALENDAR.items()}
 
-    def encode(
-        self, name: str, values: tf.Tensor, feature: Feature, first_ids: Mapping[str, int]
-    ) -> Encoded:
+    def encode(self, name: str, values: tf.Tensor, feature: Feature, first_ids: Ids) -> Encoded:
         years, parts = calendar(name, values, feature)
         categories = [(first_ids[part] + ids)[:, None] for part, ids in parts.items()]
         return Encoded(number_columns(years, feature), categories)
@@ -123,9 +110,8 @@ TYPE = DateType()
 class _YearStatistics(Moments):
     def add(self, values: NDArray[Any]) -> None:
         years = pc.extract_regex(pa.array(values, pa.string()), r"(?P<year>\d{4})")
-        super().add(
-            pc.struct_field(years, 0).cast(pa.float64()).to_numpy(zero_copy_only=False) + 0.5
-        )
+        numbers = pc.struct_field(years, 0).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        super().add(numbers + 0.5)
 
     def result(self) -> Feature:
         feature = super().result()
@@ -148,10 +134,8 @@ def calendar(
     with tf.control_dependencies([check]):
         is_missing = tf.equal(texts, "")
         texts = tf.where(is_missing, "2000-01-01", texts)
-    first, second, third, hour = (
-        tf.strings.to_number(tf.strings.regex_replace(texts, _DATE, rf"0\{group}"), tf.int32)
-        for group in range(1, 5)
-    )
+    groups = (tf.strings.regex_replace(texts, _DATE, rf"0\{group}") for group in range(1, 5))
+    first, second, third, hour = (tf.strings.to_number(group, tf.int32) for group in groups)
     is_year_first = first > 31
     year = tf.where(is_year_first, first, third)
     month = tf.where(is_year_first | (order != "mdy"), second, first)
@@ -164,10 +148,8 @@ def calendar(
     days = 365 * y + y // 4 - y // 100 + y // 400 + (153 * m + 2) // 5 + day - 1
     parts = {"month": month - 1, "day": day - 1, "weekday": (days + 2) % 7, "hour": hour % 24}
     years = (tf.cast(days, tf.float32) + 60) / 365.2425
-    return (
-        tf.where(is_missing, float("nan"), years),
-        {part: tf.where(is_missing, _CALENDAR[part], values) for part, values in parts.items()},
-    )
+    years = tf.where(is_missing, float("nan"), years)
+    return years, {part: tf.where(is_missing, _CALENDAR[part], ids) for part, ids in parts.items()}
 
 
 def _order(stats: ColumnStats) -> str:
@@ -177,16 +159,12 @@ def _order(stats: ColumnStats) -> str:
     if bool(counts["day first"]) != bool(counts["month first"]):
         return "dmy" if counts["day first"] else "mdy"
     location, value = stats.examples["year last"]
-    declaration = declaration_flag(stats.name, '{"date_order": "dmy"}')
-    raise DataError(
-        f"{location}: the date {value!r} may have its day or its month first.",
-        f"Say which with {declaration} (or mdy), or write dates as 2024-01-31.",
-    )
+    declaration = base.declaration_flag(stats.name, '{"date_order": "dmy"}')
+    fix = f"Say which with {declaration} (or mdy), or write dates as 2024-01-31."
+    raise DataError(f"{location}: the date {value!r} may have its day or its month first.", fix)
 
 
 def _valid_date_pattern(order: str) -> str:
     """Matches a missing date, one in this order, and one with the year first."""
-    forms = (
-        "[-/.]".join(_FIELDS[field] for field in form) for form in dict.fromkeys([order, "ymd"])
-    )
+    forms = ("[-/.]".join(map(_FIELDS.__getitem__, form)) for form in dict.fromkeys([order, "ymd"]))
     return rf"^(?:(?:{'|'.join(forms)}){_TIME})?$"

@@ -47,18 +47,16 @@ class ImageType(FeatureType):
             return holds_quantities(stats) and bool(_shape_of_arrays(stats))
         if not stats.encoded_shapes:
             location, _ = stats.examples["bytes"]
-            raise DataError(
-                f"{location} is neither UTF-8 text, JPEG nor PNG.", "Mend it, or --exclude it."
-            )
+            problem = f"{location} is neither UTF-8 text, JPEG nor PNG."
+            raise DataError(problem, "Mend it, or --exclude it.")
         return True
 
     def infer(self, stats: ColumnStats, declared: Declaration) -> Feature:
         wanted = declared.get("image_shape")
         if stats.encoded_shapes:
             size = wanted or declared.get("shape") or _shape_of_files(stats)
-            return Feature(
-                "uint8", size, kind="image", image_shape=size, pixel_range=(0, 255), is_encoded=True
-            )
+            image = Feature("uint8", size, kind="image", image_shape=size, pixel_range=(0, 255))
+            return dataclasses.replace(image, is_encoded=True)
         shape, size = stats.shape or tuple(stats.lengths), wanted or _shape_of_arrays(stats)
         is_fixed = size and len(size) == 3 and len(stats.lengths) == 1
         if not (size and is_fixed and math.prod(size) == math.prod(shape)):
@@ -68,10 +66,8 @@ class ImageType(FeatureType):
                 f"of values to be an image, as in {declaration}."
             )
         if len(shape) == 3 and tuple(size) != shape:
-            raise DataError(
-                f"The column {stats.name!r} has the shape {list(shape)}.",
-                "Transpose it to height, width, channels.",
-            )
+            problem = f"The column {stats.name!r} has the shape {list(shape)}."
+            raise DataError(problem, "Transpose it to height, width, channels.")
         fitting = (r for r in _PIXEL_RANGES if r[0] <= stats.minimum and stats.maximum <= r[1])
         pixel_range = next(fitting, None)
         dtype = "int64" if stats.keeps_integers else "float32"
@@ -139,9 +135,7 @@ def decode_image(content: tf.Tensor, feature: Feature) -> tf.Tensor:
 def decode_images(contents: tf.Tensor, feature: Feature) -> tf.Tensor:
     """Decodes a batch of JPEG or PNG files to rows of the feature."""
     row = tf.TensorSpec(feature.shape, feature.dtype)
-    return tf.map_fn(
-        lambda content: decode_image(content, feature), contents, fn_output_signature=row
-    )
+    return tf.map_fn(lambda file: decode_image(file, feature), contents, fn_output_signature=row)
 
 
 def encode_images(rows: NDArray[Any], feature: Feature) -> list[bytes]:
@@ -151,9 +145,8 @@ def encode_images(rows: NDArray[Any], feature: Feature) -> list[bytes]:
     black, white = feature.pixel_range
     levels = np.round((rows.astype(np.float32) - black) * (255 / (white - black)))
     with running_ops_at_once():
-        return list(
-            tf.io.encode_png(levels.astype(np.uint8).reshape(-1, *feature.image_shape)).numpy()
-        )
+        images = levels.astype(np.uint8).reshape(-1, *feature.image_shape)
+        return list(tf.io.encode_png(images).numpy())
 
 
 def _decode_files(
@@ -172,18 +165,15 @@ def _decode_files(
     is_done = np.zeros(len(contents), bool)
     if good:
         with running_ops_at_once():
-            files = tf.data.Dataset.from_tensor_slices(
-                (np.array(good), np.array(contents, object)[good])
-            )
+            numbered = np.array(good), np.array(contents, object)[good]
+            files = tf.data.Dataset.from_tensor_slices(numbered)
             images = files.map(lambda row, file: (row, decode_image(file, feature)), os.cpu_count())
             for rows, pixels in images.ignore_errors().batch(1024).as_numpy_iterator():
                 decoded[rows], is_done[rows] = pixels, True
     if not is_done.all():
         bad = listing(map(location, np.flatnonzero(~is_done).tolist()), 3)
-        raise DataError(
-            f"Not a whole JPEG or PNG image of at most {MAX_PIXELS:,} pixels: {bad}.",
-            "Replace or remove each.",
-        )
+        problem = f"Not a whole JPEG or PNG image of at most {MAX_PIXELS:,} pixels: {bad}."
+        raise DataError(problem, "Replace or remove each.")
     return decoded
 
 

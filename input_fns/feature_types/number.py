@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,8 @@ from numpy.typing import NDArray
 
 from estimator_base.errors import DataError
 from input_fns.column_stats import TEXT_SAMPLE_SIZE, ColumnStats, Observation
-from input_fns.feature_types.base import (
-    Declaration,
-    Encoded,
-    FeatureType,
-    IndexLabels,
-    Statistics,
-    declaration_flag,
-)
+from input_fns.feature_types import base
+from input_fns.feature_types.base import Declaration, Encoded, FeatureType, Ids, IndexLabels
 from input_fns.features import Feature
 
 _VALUES_AT_ONCE = 2**22
@@ -103,17 +97,15 @@ class NumberType(FeatureType):
 
     def statistics(
         self, name: str, feature: Feature, declared: Declaration, label: Feature
-    ) -> Statistics | None:
+    ) -> base.Statistics | None:
         size = _element_count(feature)
         return _NumberStatistics(feature, size if size <= _MAX_ELEMENTS_SCALED_APART else 1)
 
-    def id_counts(self, feature: Feature) -> dict[str, int]:
+    def id_counts(self, feature: Feature) -> Ids:
         # The last id is for a missing number.
         return {"": len(feature.boundaries) + 2} if feature.boundaries else {}
 
-    def encode(
-        self, name: str, values: tf.Tensor, feature: Feature, first_ids: Mapping[str, int]
-    ) -> Encoded:
+    def encode(self, name: str, values: tf.Tensor, feature: Feature, first_ids: Ids) -> Encoded:
         values = tf.cast(values, tf.float32)
         if feature.default is not None and "float" in feature.dtype:
             values = tf.where(tf.math.is_nan(values), float(feature.default), values)
@@ -157,11 +149,10 @@ class Moments:
     def result(self) -> Feature:
         deviation = np.sqrt(self._squares / np.maximum(self.count, 1))
         deviation[deviation <= 1e-7 * np.abs(self._mean)] = 1
+        has_missing = (self._has_missing and None not in self.feature.shape) or None
+        mean, scale = _as_float32(self._mean), _as_float32(deviation)
         return dataclasses.replace(
-            self.feature,
-            mean=_as_float32(self._mean),
-            deviation=_as_float32(deviation),
-            has_missing=(self._has_missing and None not in self.feature.shape) or None,
+            self.feature, mean=mean, deviation=scale, has_missing=has_missing
         )
 
     def _add(self, values: NDArray[np.float64]) -> None:
@@ -207,11 +198,8 @@ def is_numeric(stats: ColumnStats) -> bool:
     total = counts["text"] + counts["number"]
     few = max(0.05 * total, min(3, total / 3))
     # A few distinct values such as "36 months" are categories, and lose nothing as such.
-    is_few_measures = (
-        not counts["number"]
-        and not counts["formatted number"]
-        and stats.distinct <= min(10, total / 4)
-    )
+    has_bare_numbers = counts["number"] or counts["formatted number"]
+    is_few_measures = not has_bare_numbers and stats.distinct <= min(10, total / 4)
     # Many different numbers beside a word or two, such as "unknown", however often it comes.
     has_own_na = len(stats.text_sample) < TEXT_SAMPLE_SIZE and stats.distinct > 2 * TEXT_SAMPLE_SIZE
     if (others > few and not has_own_na) or is_few_measures:
@@ -220,7 +208,7 @@ def is_numeric(stats: ColumnStats) -> bool:
     raise DataError(
         f"{location}: {value!r:.60} is not a plain number such as 1234.5, though the column looks "
         "numeric.",
-        f"Correct it, empty it or, for categories, use {declaration_flag(stats.name)}.",
+        f"Correct it, empty it or, for categories, use {base.declaration_flag(stats.name)}.",
     )
 
 

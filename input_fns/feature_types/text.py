@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -13,16 +12,8 @@ from numpy.typing import NDArray
 
 from estimator_base.errors import DataError
 from input_fns.column_stats import ColumnStats, Observation
-from input_fns.feature_types.base import Declaration, Encoded, FeatureType, IndexLabels, Statistics
-from input_fns.feature_types.category import (
-    DEFAULT_LENGTH,
-    HASH_BUCKETS,
-    MAX_LENGTH,
-    id_count,
-    id_labels,
-    look_up,
-)
-from input_fns.feature_types.category import TYPE as CATEGORY
+from input_fns.feature_types import base, category
+from input_fns.feature_types.base import Declaration, Encoded, FeatureType, Ids, IndexLabels
 from input_fns.features import Feature
 
 # Scripts that are written without spaces, where each character is taken as a word.
@@ -56,29 +47,27 @@ class TextType(FeatureType):
         return is_prose and stats.distinct > min(1000, rows / 4)
 
     def infer(self, stats: ColumnStats, declared: Declaration) -> Feature:
-        length = min(MAX_LENGTH, stats.maxima["tokens"] + 8)
-        return Feature("string", kind="text", hash_buckets=HASH_BUCKETS, length=length)
+        length = min(category.MAX_LENGTH, stats.maxima["tokens"] + 8)
+        return Feature("string", kind="text", hash_buckets=category.HASH_BUCKETS, length=length)
 
     def statistics(
         self, name: str, feature: Feature, declared: Declaration, label: Feature
-    ) -> Statistics | None:
+    ) -> base.Statistics | None:
         if not (label.kind == "text" or feature.unit):
             return None
         return _VocabularyBuilder(name, dataclasses.replace(feature, length=declared.get("length")))
 
-    def id_counts(self, feature: Feature) -> dict[str, int]:
-        return {"": id_count(feature)}
+    def id_counts(self, feature: Feature) -> Ids:
+        return {"": category.id_count(feature)}
 
-    def encode(
-        self, name: str, values: tf.Tensor, feature: Feature, first_ids: Mapping[str, int]
-    ) -> Encoded:
+    def encode(self, name: str, values: tf.Tensor, feature: Feature, first_ids: Ids) -> Encoded:
         return Encoded(tokens=token_ids(values, feature, first_ids[""]))
 
     def index_labels(self, name: str, feature: Feature) -> IndexLabels:
-        return IndexLabels(id_labels(name, feature))
+        return IndexLabels(category.id_labels(name, feature))
 
     def describe(self, feature: Feature) -> str:
-        return CATEGORY.describe(feature)
+        return category.TYPE.describe(feature)
 
     def report_facts(self, feature: Feature) -> list[str]:
         if feature.vocabulary:  # Its tokens may be names or numbers from single rows.
@@ -101,8 +90,8 @@ def token_ids(texts: tf.Tensor, feature: Feature, first_id: int) -> tf.Tensor:
         texts = tf.strings.regex_replace(texts, _STANDS_ALONE, r" \0 ")
         # Long numbers seldom recur, so they share one token.
         tokens = tf.strings.split(tf.strings.regex_replace(texts, r"\d{3,}", " 000 "))
-    ids = tokens.with_flat_values(first_id + look_up(tokens.flat_values, feature, {}))
-    length = feature.length or DEFAULT_LENGTH
+    ids = tokens.with_flat_values(first_id + category.look_up(tokens.flat_values, feature, {}))
+    length = feature.length or category.DEFAULT_LENGTH
     return ids.to_tensor(0, shape=[None, length])
 
 

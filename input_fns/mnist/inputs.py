@@ -49,9 +49,8 @@ def mnist_full(mode: str, params: dict[str, Any]) -> Arrays:
     import tf_keras
 
     if params["data"] or params["eval_data"]:
-        raise DataError(
-            "The input mnist_full reads no --data or --eval_data.", "Use --input=mnist."
-        )
+        problem = "The input mnist_full reads no --data or --eval_data."
+        raise DataError(problem, "Use --input=mnist.")
     try:
         with contextlib.redirect_stdout(sys.stderr):
             train, test = tf_keras.datasets.mnist.load_data()

@@ -35,9 +35,8 @@ def clean_names(names: Sequence[object], source: object) -> list[str]:
     check_column_count(len(names), source)
     cleaned = [str(name).strip() or f"column_{n}" for n, name in enumerate(names, start=1)]
     if repeated := [repr(name) for name, count in Counter(cleaned).items() if count > 1]:
-        raise DataError(
-            f"{source} has more than one column named {listing(repeated)}.", "Rename one."
-        )
+        problem = f"{source} has more than one column named {listing(repeated)}."
+        raise DataError(problem, "Rename one.")
     return cleaned
 
 
@@ -99,17 +98,12 @@ class Lines:
     def _check_is_text(self, block: list[str]) -> None:
         for number, line in enumerate(block, start=self.number + 1):
             if not line.isascii() and re.search("[\udc80-\udcff]", line):
-                raise DataError(
-                    f"{self.path}, line {number} is not UTF-8 text.",
-                    'Save the file as UTF-8 (in Excel: "CSV UTF-8").',
-                )
+                problem = f"{self.path}, line {number} is not UTF-8 text."
+                raise DataError(problem, 'Save the file as UTF-8 (in Excel: "CSV UTF-8").')
 
 
 @contextlib.contextmanager
 def open_lines(path: Path) -> Iterator[Lines]:
     # Bad bytes are let through as surrogates only so that their line can be named.
-    with (
-        explaining_read_errors(path),
-        io.TextIOWrapper(open_input(path), "utf-8-sig", "surrogateescape") as file,
-    ):
-        yield Lines(path, file)
+    with explaining_read_errors(path), open_input(path) as stream:
+        yield Lines(path, io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape"))

@@ -42,12 +42,9 @@ def read_csv(path: Path, options: ReadOptions) -> Iterator[Table]:
             records, numbers = _without_blanks(*split(block, lines, dialect))
             if len(numbers):
                 table = _table(records, numbers, path, dialect)
-                has_points = has_points or (
-                    not dialect.has_decimal_commas and _has_decimal_points(table)
-                )
-                yield (
-                    table if has_points else _with_decimal_points(table, dialect.has_decimal_commas)
-                )
+                if not (has_points or dialect.has_decimal_commas):
+                    has_points = _has_decimal_points(table)
+                yield table if has_points else _with_decimal_points(table, dialect)
     if table:
         _refuse_totals(table)
 
@@ -95,10 +92,8 @@ def _table(records: pa.Array, numbers: NDArray[np.int64], path: Path, dialect: D
             "Delete any line that is not part of the table, and quote any value with "
             f"{dialect.separator!r} in it.",
         )
-    columns = {
-        name: Column.of(pc.list_element(records, index), name)
-        for index, name in enumerate(dialect.names)
-    }
+    names = enumerate(dialect.names)
+    columns = {name: Column.of(pc.list_element(records, index), name) for index, name in names}
     return Table(columns, str(path), "line", numbers)
 
 
@@ -109,10 +104,8 @@ def _refuse_totals(table: Table) -> None:
     value = column.values[column.codes[-1]].as_py()
     is_alone = (column.codes == column.codes[-1]).sum() == 1
     if is_alone and re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", value):
-        raise DataError(
-            f"{table.location(-1, name)}: {value!r} looks like a row of totals.",
-            "Delete that row or, if it is data, move it up.",
-        )
+        problem = f"{table.location(-1, name)}: {value!r} looks like a row of totals."
+        raise DataError(problem, "Delete that row or, if it is data, move it up.")
 
 
 def _has_decimal_points(table: Table) -> bool:
@@ -129,11 +122,10 @@ def _is_mostly_text(column: Column) -> bool:
     return bool(column.per_cell(is_non_numeric).mean() > 0.5)
 
 
-def _with_decimal_points(table: Table, has_decimal_commas: bool) -> Table:
+def _with_decimal_points(table: Table, dialect: Dialect) -> Table:
     """Rewrites decimal commas. Where there are or may be any, a point is in doubt."""
-    columns = {
-        name: _column_with_decimal_points(table, name, has_decimal_commas) for name in table.columns
-    }
+    commas = dialect.has_decimal_commas
+    columns = {name: _column_with_decimal_points(table, name, commas) for name in table.columns}
     return dataclasses.replace(table, columns=columns)
 
 

@@ -52,13 +52,9 @@ def find_dialect(path: Path, options: ReadOptions) -> Dialect:
         first, end = list(options.columns), start
     names = clean_names(first, f"{path}, line {start + 1},")
 
-    return Dialect(
-        separator,
-        names,
-        end,
-        has_quoting=separator != SPACES and not _has_stray_quotes(path, separator, len(names), end),
-        has_decimal_commas=separator == ";" and _has_decimal_commas(rows[end:]),
-    )
+    has_quoting = separator != SPACES and not _has_stray_quotes(path, separator, len(names), end)
+    has_decimal_commas = separator == ";" and _has_decimal_commas(rows[end:])
+    return Dialect(separator, names, end, has_quoting, has_decimal_commas)
 
 
 def _has_decimal_commas(rows: list[list[str]]) -> bool:

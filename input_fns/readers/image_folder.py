@@ -27,19 +27,15 @@ def read_image_folder(folder: Path, options: ReadOptions) -> Iterator[Table]:
     labels = [file.parts[depth] if len(file.parts) > depth + 1 else "" for file in images]
     is_nested = any(len(file.parts) > depth + 2 for file in images)
     if is_nested and (parts := sorted({x for x in labels if x.lower() in _SPLIT_NAMES})):
-        raise DataError(
-            f"The folders in {folder} are {listing(parts)}, not classes.",
-            "Give the training folder to --data, and another to --eval_data.",
-        )
+        problem = f"The folders in {folder} are {listing(parts)}, not classes."
+        raise DataError(problem, "Give the training folder to --data, and another to --eval_data.")
     start, contents, size = 0, [], 0
     for end, file in enumerate(images, start=1):
         contents.append(_content(file))
         size += len(contents[-1])
         if end == len(images) or len(contents) == _FILES_PER_CHUNK or size > _MAX_FILE_BYTES:
-            columns = {
-                "image": Column(pa.array(contents, pa.large_binary())),
-                "label": Column.of_objects(labels[start:end], "label"),
-            }
+            columns = {"image": Column(pa.array(contents, pa.large_binary()))}
+            columns["label"] = Column.of_objects(labels[start:end], "label")
             yield Table(columns, str(folder), "", [str(each) for each in images[start:end]])
             start, contents, size = end, [], 0
 
@@ -47,7 +43,6 @@ def read_image_folder(folder: Path, options: ReadOptions) -> Iterator[Table]:
 def _content(file: Path) -> bytes:
     with explaining_read_errors(file):
         if file.stat().st_size > _MAX_FILE_BYTES:
-            raise DataError(
-                f"{file} is past the limit of {_MAX_FILE_BYTES >> 20} MiB.", "Shrink it."
-            )
+            problem = f"{file} is past the limit of {_MAX_FILE_BYTES >> 20} MiB."
+            raise DataError(problem, "Shrink it.")
         return file.read_bytes()

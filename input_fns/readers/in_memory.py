@@ -27,21 +27,15 @@ def read_in_memory(data: Any, source: str = "The data") -> Iterator[Table]:
     total = max(counts.values(), default=0)
     size = rows_per_chunk(sum(math.prod(getattr(c, "shape", ())[1:]) for c in columns.values()))
     for start in range(0, total, size):
-        chunk = {
-            name: _column(
-                getattr(column, "iloc", column)[start : start + size], f"{source}, {name!r},"
-            )
-            for name, column in columns.items()
-        }
+        parts = {name: getattr(c, "iloc", c)[start : start + size] for name, c in columns.items()}
+        chunk = {name: _column(part, f"{source}, {name!r},") for name, part in parts.items()}
         yield Table(chunk, source, "row", range(start + 1, min(total, start + size) + 1))
 
 
 def read_npz(path: Path, options: ReadOptions) -> Iterator[Table]:
     # Without pickles, which could run code.
-    with (
-        explaining_read_errors(path, ValueError, TypeError, zipfile.BadZipFile),
-        np.load(path) as file,
-    ):
+    errors = ValueError, TypeError, zipfile.BadZipFile
+    with explaining_read_errors(path, *errors), np.load(path) as file:
         arrays = dict(file)
     if {"x_train", "x_test"} <= {name.lower() for name in arrays}:
         raise DataError(

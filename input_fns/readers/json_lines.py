@@ -27,12 +27,8 @@ def read_json_lines(path: Path, options: ReadOptions) -> Iterator[Table]:
             records = [_record(line, path, number) for number, line in numbered.items()]
             names = dict.fromkeys(itertools.chain.from_iterable(records))
             check_column_count(len(names), path)
-            columns = {
-                name: Column.of_objects(
-                    [record.get(name) for record in records], f"{path}, column {name!r},"
-                )
-                for name in names
-            }
+            values = ((name, [record.get(name) for record in records]) for name in names)
+            columns = {k: Column.of_objects(cells, f"{path}, column {k!r},") for k, cells in values}
             if records:
                 yield Table(columns, str(path), "line", list(numbered), is_sparse=True)
 
@@ -46,10 +42,8 @@ def _record(line: str, path: Path, number: int) -> dict[str, Any]:
         if not isinstance(record, dict):
             raise ValueError("it is not an object")
     except ValueError as error:
-        raise DataError(
-            f"{path}, line {number} is not JSON Lines: {error}.",
-            "Write one whole {...} on each line, with nothing around it.",
-        ) from None
+        fix = "Write one whole {...} on each line, with nothing around it."
+        raise DataError(f"{path}, line {number} is not JSON Lines: {error}.", fix) from None
     return _flatten(record) if line.count("{") > 1 else record
 
 

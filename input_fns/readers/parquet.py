@@ -24,9 +24,7 @@ def read_parquet(path: Path, options: ReadOptions) -> Iterator[Table]:
             while any(map(pa.types.is_struct, table.schema.types)):
                 table = table.flatten()
             names = clean_names(table.column_names, path)
-            columns = {
-                name: Column.of(column, f"{path}, column {name!r},")
-                for name, column in zip(names, table.columns, strict=True)
-            }
+            named = zip(names, table.columns, strict=True)
+            columns = {name: Column.of(cells, f"{path}, column {name!r},") for name, cells in named}
             yield Table(columns, str(path), "row", range(done + 1, done + len(table) + 1))
             done += len(table)

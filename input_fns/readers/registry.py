@@ -60,14 +60,9 @@ _BY_SUFFIX = {suffix: name for name, reader in READERS.items() for suffix in rea
 def read_all(
     data: Sequence[Any], options: ReadOptions, reader: str = AUTO, known_names: Iterable[str] = ()
 ) -> Iterator[Table]:
-    """Reads paths and tables in memory as one data set.
+    """Reads paths and tables in memory as one data set, with a reader in READERS or by each path.
 
-    Args:
-        data: Files, folders, globs, DataFrames or dicts of arrays.
-        options: What the readers are told, and where they leave notes.
-        reader: A name in READERS, or AUTO to go by each path.
-        known_names: How to spell columns that differ only in letter case. Any other is spelled as
-            it was in the first file.
+    Columns that differ only in letter case are spelled as in `known_names`, or else the first file.
     """
     if reader not in (AUTO, *READERS):
         raise ConfigError(f"Unknown reader {reader!r}.", suggest(reader, READERS))
@@ -103,9 +98,8 @@ def _sources(path: Path, options: ReadOptions, reader: str) -> list[tuple[Path, 
     """Returns what to read at a path, each with its reader's name."""
     if not is_folder(path):
         if reader == "images" or path.suffix.lower() in IMAGE_SUFFIXES:
-            raise DataError(
-                f"{path} is one file.", "For images, give the folder that holds the classes."
-            )
+            problem = f"{path} is one file."
+            raise DataError(problem, "For images, give the folder that holds the classes.")
         return [(path, _format_of(path) or "csv" if reader == AUTO else reader)]
     files = list_files([os.fspath(path)])
     image_count = sum(file.suffix.lower() in IMAGE_SUFFIXES for file in files)
@@ -117,14 +111,10 @@ def _sources(path: Path, options: ReadOptions, reader: str) -> list[tuple[Path, 
         if image_count and not found:
             return [(path, "images")]
         if len(found) != 1:
-            holds = (
-                f"more than one kind of data ({listing(sorted(found))})"
-                if found
-                else "no data files of a known kind"
-            )
-            raise DataError(
-                f"{path} holds {holds}.", "Name the files, or their reader with --input."
-            )
+            several = f"more than one kind of data ({listing(sorted(found))})"
+            holds = several if found else "no data files of a known kind"
+            problem = f"{path} holds {holds}."
+            raise DataError(problem, "Name the files, or their reader with --input.")
         (reader,) = found
     wanted = reader if reader in found else None
     if others := [file.name for file, format in formats.items() if format != wanted]:

@@ -112,9 +112,8 @@ def _kinds_in_each(records: list[bytes], numbers: range, path: Path) -> dict[str
         try:
             features = tf.train.Example.FromString(record).features.feature
         except DecodeError:
-            raise DataError(
-                f"{path}, record {number} is no tf.train.Example.", "Remove it."
-            ) from None
+            problem = f"{path}, record {number} is no tf.train.Example."
+            raise DataError(problem, "Remove it.") from None
         for name in features:
             kind = features[name].WhichOneof("kind")
             if kind and kinds.setdefault(name, kind) != kind:
@@ -128,10 +127,7 @@ def _kinds_in_each(records: list[bytes], numbers: range, path: Path) -> dict[str
 
 def _parsed(records: list[bytes], kinds: dict[str, str], path: Path) -> dict[str, Column]:
     check_column_count(len(kinds), path)
-    parsers = {
-        name: tf.io.RaggedFeature(_DTYPES[kind], row_splits_dtype=tf.int64)
-        for name, kind in kinds.items()
-    }
+    parsers = {k: tf.io.RaggedFeature(_DTYPES[kinds[k]], row_splits_dtype=tf.int64) for k in kinds}
     with running_ops_at_once():
         parsed = tf.io.parse_example(np.array(records, object), parsers) if parsers else {}
         return {name: _column(ragged, name) for name, ragged in parsed.items()}

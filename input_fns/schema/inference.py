@@ -25,23 +25,14 @@ def draft_spec(
     label = infer_label(stats[roles.label], roles.declared_kind(roles.label) or options.label_kind)
     columns = {name: stats[name] for name in sorted(stats) if name != roles.label}
     passthrough = {roles.weight: "weight", roles.key: "key"}
-    empty = [
-        name
-        for name, column in columns.items()
-        if not (column.rows_with_value or name in passthrough or name in roles.declared)
-    ]
-    inferred = {
-        name: infer_kind(column)
-        for name, column in columns.items()
-        if name not in passthrough and name not in empty and not roles.declared_kind(name)
-    }
+    undeclared = [name for name in columns if name not in (*passthrough, *roles.declared)]
+    empty = [name for name in undeclared if not columns[name].rows_with_value]
+    learned = [name for name in columns if name not in passthrough and name not in empty]
+    inferred = {n: infer_kind(columns[n]) for n in learned if not roles.declared_kind(n)}
     if label.kind == "text":
         inferred = {n: "text" if kind == "category" else kind for n, kind in inferred.items()}
-    ids = [
-        name
-        for name, kind in inferred.items()
-        if name not in roles.declared and FEATURE_TYPES[kind].is_identifier(columns[name])
-    ]
+    types = {n: FEATURE_TYPES[kind] for n, kind in inferred.items() if n not in roles.declared}
+    ids = [name for name, found in types.items() if found.is_identifier(columns[name])]
     if len(ids) + len(empty) + len(passthrough.keys() - {None}) == len(columns):
         # With nothing else to learn from, these are more likely the data than its IDs.
         inferred |= {name: "text" for name in ids if inferred[name] == "category"}
@@ -54,21 +45,16 @@ def draft_spec(
         notes.append(f"Left out as empty: {listing(empty)}.")
     if ids:
         keep = declaration_flag(ids[0], f'"{inferred[ids[0]]}"')
-        notes.append(
-            f"Left out as IDs: {listing(ids)}. Pass one through with --key, or use {keep}."
-        )
+        fix = f"Pass one through with --key, or use {keep}."
+        notes.append(f"Left out as IDs: {listing(ids)}. {fix}")
 
-    features = {
-        name: _feature(column, passthrough.get(name) or inferred.get(name), roles, options.prior)
-        for name, column in columns.items()
-        if name not in empty and name not in ids
-    }
+    kinds = {n: passthrough.get(n) or inferred.get(n) for n in columns if n not in (*empty, *ids)}
+    features = {n: _feature(columns[n], kind, roles, options.prior) for n, kind in kinds.items()}
     label = with_classes(roles.override(roles.label, label), options.prior.classes)
     spec = Spec(features, label, roles.label)
     if not spec.model_inputs:
-        raise DataError(
-            f"There is no column to predict {roles.label!r} from.", "Check the data and --exclude."
-        )
+        problem = f"There is no column to predict {roles.label!r} from."
+        raise DataError(problem, "Check the data and --exclude.")
     return spec
 
 
@@ -132,9 +118,8 @@ def describe_spec(spec: Spec, stats: Mapping[str, ColumnStats], rows: int) -> st
             count -= stats[name].counts["na"]
         missing = "" if feature.shape else f"{count:,}"
         sent = "" if feature is spec.label else feature
-        lines.append(
-            (repr(name)[1:-1][:40], kind, sent, missing, type_of(feature).describe(feature))
-        )
+        learned = type_of(feature).describe(feature)
+        lines.append((repr(name)[1:-1][:40], kind, sent, missing, learned))
     more = len(columns) - _MAX_LINES
     rest = f"\n  and {more:,} more, which run.json lists" if more > 0 else ""
     return f"The spec, from {rows:,} training rows:\n{format_table(lines, indent='  ')}{rest}"

@@ -65,9 +65,7 @@ def _class_label(stats: ColumnStats) -> Feature:
     found = dict(zip(names.per_cell(_class_names(names)).tolist(), numbers.tolist(), strict=True))
     are_numbers = not stats.counts["text"] and not np.isnan(numbers).all()
     if are_numbers:  # Then NA and its like are missing labels, not classes.
-        vocabulary = sorted(
-            (name for name in found if not np.isnan(found[name])), key=lambda name: found[name]
-        )
+        vocabulary = sorted((n for n in found if not np.isnan(found[n])), key=found.__getitem__)
     else:
         vocabulary = sorted(found.keys() - {""})
     if len(vocabulary) < 2:
@@ -94,9 +92,8 @@ class LabelEncoder:
             ids = self._class_ids(table)
             return ids, ids >= 0
         labels = to_array(table, self._name, self._label)
-        if (
-            is_missing := labels == "" if self._label.dtype == "string" else np.isnan(labels)
-        ).any():
+        is_missing = labels == "" if self._label.dtype == "string" else np.isnan(labels)
+        if is_missing.any():
             raise _missing_label(table, self._name, int(is_missing.argmax()))
         return labels, np.ones(len(table), bool)
 
@@ -107,14 +104,12 @@ class LabelEncoder:
         ids = column.per_cell(np.array([self._ids.get(name, -1) for name in names], np.int64))
         if (unseen := ids < 0).any():
             numbers = column.as_numbers()
-            is_missing = unseen & column.per_cell(
-                np.isnan(numbers) & ~column.is_non_numeric(numbers)
-            )
+            is_na = np.isnan(numbers) & ~column.is_non_numeric(numbers)
+            is_missing = unseen & column.per_cell(is_na)
             if is_missing.any():
                 raise _missing_label(table, self._name, column.first(is_missing)[0])
-            self._first_location = self._first_location or table.location(
-                int(unseen.argmax()), self._name
-            )
+            if not self._first_location:
+                self._first_location = table.location(int(unseen.argmax()), self._name)
             self.unseen.update(column.per_cell(names)[unseen].tolist())
         return ids
 
@@ -129,9 +124,8 @@ class LabelEncoder:
                 f"new labels are {names}.",
                 "Train in a new --model_dir.",
             )
-        is_respelled = {canonical_spelling(name) for name in self.unseen} & {
-            canonical_spelling(name) for name in self._known
-        }
+        spellings = set(map(canonical_spelling, self._known))
+        is_respelled = not spellings.isdisjoint(map(canonical_spelling, self.unseen))
         is_common = count > max(_MAX_UNSEEN_ROWS, _MAX_UNSEEN_SHARE * rows)
         if count == rows or (not is_split and (is_common or is_respelled)):
             raise DataError(
@@ -146,9 +140,8 @@ class LabelEncoder:
 
 
 def _missing_label(table: Table, name: str, row: int) -> DataError:
-    fix = (
-        "Fill it in, or delete the row." if table.unit else "Move it into the folder of its class."
-    )
+    move = "Move it into the folder of its class."
+    fix = "Fill it in, or delete the row." if table.unit else move
     return DataError(f"{table.location(row, name)} has no label.", fix)
 
 
@@ -158,8 +151,7 @@ def _class_names(column: Column) -> NDArray[np.object_]:
     is_plain_number = ~np.isnan(numbers) & ~column.matching(r"^0\d")
     plain = pa.array(numbers).cast(pa.string()).to_numpy(zero_copy_only=False)
     is_short = np.abs(numbers) < 1e9  # Longer ones would be written with an exponent.
-    names = np.where(
-        is_plain_number & is_short, plain, column.values.to_numpy(zero_copy_only=False)
-    )
+    written = column.values.to_numpy(zero_copy_only=False)
+    names = np.where(is_plain_number & is_short, plain, written)
     booleans = np.where(numbers == 1, "true", "false").astype(object)
     return np.where(column.matching("(?i)^(true|false)$"), booleans, names)

@@ -6,7 +6,7 @@ from typing import Any
 
 from estimator_base.errors import ConfigError, DataError
 from estimator_base.progress import Progress, notify
-from input_fns.arrays import Arrays, Chunks
+from input_fns.arrays import Arrays, Chunks, Spool
 from input_fns.feature_types import to_array
 from input_fns.feature_types.category import UnseenCategories
 from input_fns.features import Spec
@@ -16,7 +16,6 @@ from input_fns.schema.inference import SpecStatistics, describe_spec, draft_spec
 from input_fns.schema.labels import LabelEncoder
 from input_fns.schema.options import LoadOptions
 from input_fns.schema.scan import Partition, Scan, scan_tables
-from input_fns.spool import Spool
 from input_fns.table import no_column
 
 
@@ -28,13 +27,7 @@ class TableLoader:
         self._training_scan: Scan | None = None
 
     def load(self, reader: str, mode: str, spec: Spec | None) -> Chunks:
-        """Returns the rows of one mode.
-
-        Args:
-            reader: A name in `readers.registry.READERS`, or "auto".
-            mode: "train" or "eval".
-            spec: What to convert the rows to. Training infers it if there is none yet.
-        """
+        """Returns one mode's rows, converted to `spec`. Without one, training infers it."""
         options = self._options
         if not options.data and (mode == "train" or not options.eval_data):
             raise ConfigError("Name the data to train on with --data=PATH.")
@@ -58,18 +51,15 @@ class TableLoader:
             return dataclasses.replace(chunks, notes=[*notes, *unseen.notes()])
         scan = self._training_scan or read(options.data)
         _check_has_rows(scan.held_out)
-        notes.append(
-            f"Evaluated on {scan.held_out.rows:,} rows, a fifth of --data that is never trained on."
-        )
-        chunks, split = _convert(scan.held_out, spec, notes, is_split=True), scan.applied_split
-        return dataclasses.replace(chunks, split_by=split.columns if split else ())
+        rows = scan.held_out.rows
+        notes.append(f"Evaluated on {rows:,} rows, a fifth of --data that is never trained on.")
+        return _convert(scan.held_out, spec, notes, is_split=True)
 
 
 def _check_has_rows(partition: Partition) -> None:
     if not partition.rows:
-        raise DataError(
-            "There are too few distinct rows to hold some out.", "Add rows, or give --eval_data."
-        )
+        problem = "There are too few distinct rows to hold some out."
+        raise DataError(problem, "Add rows, or give --eval_data.")
 
 
 def _infer_and_convert(scan: Scan, options: LoadOptions, notes: list[str]) -> Chunks:
@@ -94,18 +84,17 @@ def _convert(
     """Leaves out the rows of a class that the spec does not have."""
     assert spec.label is not None
     assert spec.label_name is not None
-    if not is_split:  # In sparse data a rare column may have no value among the held-out rows.
-        _check_has_columns(partition, [*spec.features, spec.label_name])
+    absent = [name for name in (*spec.features, spec.label_name) if name not in partition.columns]
+    if absent and not is_split:  # In sparse data a rare column may have no held-out value.
+        raise no_column(partition.tables[0].source, absent[0])
     _check_padding(partition, spec)
     encoder = LabelEncoder(spec.label_name, spec.label)
     parts: Spool[Arrays] = Spool()
     done, sources = 0, []
     with Progress("convert", unit="rows", total=partition.rows, only_if_slow=True) as progress:
         for table in partition.tables:
-            features = {
-                name: to_array(table, name, feature, partition.max_lengths[name])
-                for name, feature in spec.features.items()
-            }
+            widths = partition.max_lengths
+            features = {k: to_array(table, k, f, widths[k]) for k, f in spec.features.items()}
             labels, is_known = encoder.encode(table)
             if is_known.any():
                 part = Arrays(features, labels)[slice(None) if is_known.all() else is_known]
@@ -114,9 +103,8 @@ def _convert(
                 sources += table.sources_among(is_known)
             progress.update(done := done + len(table))
     if unseen := encoder.unseen.total():
-        notes.append(
-            encoder.check_unseen(partition.rows, for_training=for_training, is_split=is_split)
-        )
+        note = encoder.check_unseen(partition.rows, for_training=for_training, is_split=is_split)
+        notes.append(note)
     return Chunks(
         parts=parts,
         rows=partition.rows - unseen,
@@ -126,11 +114,6 @@ def _convert(
         notes=notes,
         sources=sources,
     )
-
-
-def _check_has_columns(partition: Partition, names: Sequence[str]) -> None:
-    if absent := [name for name in names if name not in partition.columns]:
-        raise no_column(partition.tables[0].source, absent[0])
 
 
 def _check_padding(partition: Partition, spec: Spec) -> None:

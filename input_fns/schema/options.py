@@ -69,9 +69,8 @@ class ColumnRoles:
         """Finds each column that a flag names, whatever its letter case."""
 
         def find(name: str | None, flag: str) -> Any:
-            return name and _column_named(
-                name, columns, f"{source} has no column {name!r} (--{flag}).", options
-            )
+            problem = f"{source} has no column {name!r} (--{flag})."
+            return name and _column_named(name, columns, problem, options)
 
         label = find(options.label, "label") or _usual_label(columns)
         weight, key = find(options.weight, "weight"), find(options.key, "key")
@@ -79,10 +78,8 @@ class ColumnRoles:
         picked = [name for name in (label, weight, key) if name]
         if len({*picked, *excluded}) < len(picked) + len(excluded):
             raise ConfigError("--label, --weight, --key and --exclude must name different columns.")
-        declared = {
-            find(name, "feature_spec"): fields
-            for name, fields in _declarations(options.feature_spec or {}, label).items()
-        }
+        given = _declarations(options.feature_spec or {}, label)
+        declared = {find(name, "feature_spec"): fields for name, fields in given.items()}
         return cls(label, weight, key, excluded, declared)
 
     def declared_kind(self, name: str) -> str | None:
@@ -105,7 +102,7 @@ def _column_named(name: str, columns: Collection[str], problem: str, options: Lo
     if name in columns or len(matches) == 1:
         return name if name in columns else matches[0]
     hint = "" if options.columns else " If the file has no header, name its columns with --columns."
-    raise DataError(f"{problem}", f"{suggest(name, (column[:40] for column in columns))}{hint}")
+    raise DataError(problem, f"{suggest(name, (column[:40] for column in columns))}{hint}")
 
 
 def _usual_label(columns: Collection[str]) -> str:
@@ -129,9 +126,8 @@ def _declarations(spec: Mapping[str, Any], label: str) -> dict[str, Declaration]
                 f'In --feature_spec, {name!r} must be a kind such as "category", or an object.'
             )
         if unknown := sorted(fields.keys() - set(_FIELDS)):
-            raise ConfigError(
-                f"In --feature_spec, {name!r} has no {unknown[0]!r}.", suggest(unknown[0], _FIELDS)
-            )
+            problem = f"In --feature_spec, {name!r} has no {unknown[0]!r}."
+            raise ConfigError(problem, suggest(unknown[0], _FIELDS))
         if (kind := fields.get("kind")) not in (None, *KINDS):
             raise ConfigError(f"In --feature_spec, {kind!r} is no kind.", suggest(str(kind), KINDS))
         declared[name] = dict(fields)

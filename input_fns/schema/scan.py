@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from estimator_base.errors import DataError
 from estimator_base.progress import Progress
+from input_fns.arrays import Spool
 from input_fns.column_stats import ColumnStats, ParsedColumn
 from input_fns.feature_types import FEATURE_TYPES, infer_kind, observe
 from input_fns.features import Spec
 from input_fns.schema.options import ColumnRoles, LoadOptions, PriorSchema
 from input_fns.split import MAX_DUPLICATES_TOGETHER, Hashes, Split, row_hashes
-from input_fns.spool import Spool
 from input_fns.table import Table, coalesce
 
 _ROW_NUMBER = r"(?i)id|uuid|index|row|row_?id|unnamed: \d+|column_1"
@@ -97,9 +97,8 @@ class Scan:
             names = split.columns_among(table.columns)
         else:
             names = _default_key(table.columns, self.roles) - self.id_columns
-        key = {
-            n: hashes[n] if n in hashes else ParsedColumn(table.columns[n]).hashes for n in names
-        }
+        excluded = {n: ParsedColumn(table.columns[n]).hashes for n in names - hashes.keys()}
+        key = {name: hashes[name] for name in names & hashes.keys()} | excluded
         self._key_columns |= {name for name in names if key[name].any()}
         if self.roles.key in names:
             split = dataclasses.replace(split, keeps_duplicates_together=True)
@@ -162,12 +161,8 @@ def _id_columns(first: Table, roles: ColumnRoles, label_kind: str | None) -> set
     """Returns the columns by which a row could be trained on while its duplicate is held out."""
     if "text" in (label_kind, roles.declared_kind(roles.label)):
         return set()  # For such a model, text that never recurs is the data.
-    parsed = {
-        name: ParsedColumn(first.columns[name]) for name in _default_key(first.columns, roles)
-    }
-    ids = {
-        name for name in parsed.keys() - roles.declared.keys() if _is_id(name, parsed[name], first)
-    }
+    parsed = {n: ParsedColumn(first.columns[n]) for n in _default_key(first.columns, roles)}
+    ids = {n for n in parsed.keys() - roles.declared.keys() if _is_id(n, parsed[n], first)}
     others = {name: column.hashes for name, column in parsed.items() if name not in ids}
     return ids if ids and _can_be_split(row_hashes(others, len(first))) else set()
 

@@ -1,11 +1,7 @@
-"""The models that we ship. Importing this package registers them."""
+"""The models that we ship, one file each. Importing this package registers them."""
 
-from model_fns.built_in import (  # noqa: F401
-    canned_classifier,
-    image_classifier,
-    linear_models,
-    mnist,
-    seq2seq,
-    text_classifier,
-    wide_deep,
-)
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -4,9 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from model_fns.head import Head
-from model_fns.preprocessing import preprocess
-from model_fns.registry import batches_of, epochs, register_estimator
+from model_fns import Head, batches_of, epochs, preprocess, register_estimator
 
 
 @register_estimator(

@@ -6,11 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import DataError
-from model_fns.head import Head
-from model_fns.layers import Layers
-from model_fns.optimizers import Optimizer
-from model_fns.preprocessing import preprocess
-from model_fns.registry import batches_of, epochs, register_model
+from model_fns import Head, Layers, Optimizer, batches_of, epochs, preprocess, register_model
 
 # Larger images get more layers, until their longer side is no more than this.
 _LAST_SIDE = 8
@@ -18,15 +14,8 @@ _LAST_SIDE = 8
 
 @register_model(
     "image_classifier",
-    params={
-        "learning_rate": 0.002,
-        "optimizer": "adam",
-        "decay": True,
-        "filters": [16, 32],
-        "hidden_units": [128],
-        "dropout": 0.25,
-        "l2": 1.0,
-    },
+    params=Optimizer.default_params(0.002)
+    | {"filters": [16, 32], "hidden_units": [128], "dropout": 0.25, "l2": 1.0},
     batch_size=batches_of(at_least=32, at_most=128),
     train_steps=epochs(5, at_least=300, at_most=10_000),
 )

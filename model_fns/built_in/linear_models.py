@@ -4,14 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from model_fns.head import Head
-from model_fns.layers import Layers
-from model_fns.optimizers import Optimizer
-from model_fns.preprocessing import preprocess
-from model_fns.registry import batches_of, epochs, register_model
+from model_fns import Head, Layers, Optimizer, batches_of, epochs, preprocess, register_model
 
 _DEFAULTS: dict[str, Any] = {
-    "params": {"learning_rate": 0.03, "optimizer": "adam", "decay": True, "l2": 1.0},
+    "params": Optimizer.default_params(0.03) | {"l2": 1.0},
     "batch_size": batches_of(at_least=32, at_most=2048),
     "train_steps": epochs(10, at_least=400, at_most=6000),
 }

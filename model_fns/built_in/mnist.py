@@ -5,16 +5,13 @@ from typing import Any
 import tensorflow as tf
 
 from input_fns import Feature
-from model_fns.head import Head
-from model_fns.layers import Layers
-from model_fns.optimizers import Optimizer
-from model_fns.registry import epochs, register_model
+from model_fns import Head, Layers, Optimizer, epochs, register_model
 
 
 @register_model(
     "mnist_softmax",
     input="mnist",
-    params={"learning_rate": 0.002, "optimizer": "adam", "decay": False},
+    params=Optimizer.default_params(0.002, decay=False),
     train_steps=epochs(10, at_least=1000, at_most=10_000),
 )
 def mnist_softmax(
@@ -28,13 +25,7 @@ def mnist_softmax(
 @register_model(
     "mnist_mlp",
     input="mnist",
-    params={
-        "learning_rate": 0.002,
-        "optimizer": "adam",
-        "decay": True,
-        "hidden_units": [256, 128],
-        "dropout": 0.0,
-    },
+    params=Optimizer.default_params(0.002) | {"hidden_units": [256, 128], "dropout": 0.0},
     train_steps=epochs(10, at_least=1000, at_most=10_000),
 )
 def mnist_mlp(
@@ -42,9 +33,8 @@ def mnist_mlp(
 ) -> tf.estimator.EstimatorSpec:
     """A multilayer perceptron."""
     layers = Layers(mode, params["seed"])
-    hidden = layers.mlp(
-        "hidden", features["input_image"], params["hidden_units"], params["dropout"]
-    )
+    pixels = features["input_image"]
+    hidden = layers.mlp("hidden", pixels, params["hidden_units"], params["dropout"])
     logits = layers.dense("output", hidden, 10)
     return _classify(logits, features, labels, mode, params)
 
@@ -52,14 +42,8 @@ def mnist_mlp(
 @register_model(
     "mnist_cnn",
     input="mnist",
-    params={
-        "learning_rate": 0.003,
-        "optimizer": "adam",
-        "decay": True,
-        "filters": [16, 32],
-        "hidden_units": [128],
-        "dropout": 0.25,
-    },
+    params=Optimizer.default_params(0.003)
+    | {"filters": [16, 32], "hidden_units": [128], "dropout": 0.25},
     train_steps=epochs(6, at_least=1000, at_most=10_000),
 )
 def mnist_cnn(

@@ -8,12 +8,9 @@ from estimator_base.errors import DataError
 from input_fns import Feature
 from input_fns.feature_types.category import id_count
 from input_fns.feature_types.text import token_ids
-from model_fns.head import Head
-from model_fns.layers import Layers, LstmState
-from model_fns.optimizers import Optimizer
-from model_fns.preprocessing import preprocess
-from model_fns.registry import batches_of, epochs, register_model
-from model_fns.tensor_roles import with_role
+from model_fns import Head, Layers, Optimizer, batches_of, epochs, preprocess, register_model
+from model_fns.layers import LstmState
+from model_fns.preprocessing import with_role
 
 # The padding id also starts and ends a sequence. The id after it is for an unknown token.
 _END, _UNKNOWN = 0, 1
@@ -22,14 +19,7 @@ _END, _UNKNOWN = 0, 1
 @register_model(
     "seq2seq",
     label="text",
-    params={
-        "learning_rate": 0.008,
-        "optimizer": "adam",
-        "decay": True,
-        "embedding_size": 64,
-        "units": 128,
-        "dropout": 0.2,
-    },
+    params=Optimizer.default_params(0.008) | {"embedding_size": 64, "units": 128, "dropout": 0.2},
     batch_size=batches_of(at_least=32, at_most=128),
     train_steps=epochs(12, at_least=800, at_most=20_000),
 )
@@ -40,12 +30,11 @@ def seq2seq(
     inputs, label = preprocess(features, params), params["spec"].label
     learned = params["spec"].model_inputs
     if len(learned) != 1 or not inputs.tokens or not (label and label.unit):
-        raise DataError(
-            f"seq2seq needs one column of text and a text label; got {', '.join(learned)}.",
-            """Use --exclude, or declare the column with --feature_spec='{"COLUMN": "text"}'.""",
-        )
+        problem = f"seq2seq needs one column of text and a text label; got {', '.join(learned)}."
+        fix = """Use --exclude, or declare the column with --feature_spec='{"COLUMN": "text"}'."""
+        raise DataError(problem, fix)
     (source,) = inputs.tokens.values()
-    network = _Network(Layers(mode, params["seed"]), params, source, inputs.id_count, label)
+    network = _Network(Layers(mode, params["seed"]), params, source, inputs.id_count)
     head, optimizer = Head.from_spec(params["spec"], label), Optimizer.from_params(params)
     return head.create_estimator_spec(features, mode, network, labels, optimizer)
 
@@ -60,13 +49,9 @@ class _Network:
     """The encoder's ops and the decoder's variables. It is a `SequenceDecoder`."""
 
     def __init__(
-        self,
-        layers: Layers,
-        params: dict[str, Any],
-        source: tf.Tensor,
-        source_ids: int,
-        label: Feature,
+        self, layers: Layers, params: dict[str, Any], source: tf.Tensor, source_ids: int
     ) -> None:
+        label: Feature = params["spec"].label
         size, units = params["embedding_size"], params["units"]
         self._layers, self._label, self._dropout = layers, label, params["dropout"]
         source, lengths = _trimmed(source)

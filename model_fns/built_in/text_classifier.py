@@ -5,24 +5,14 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_base.errors import DataError
-from model_fns.head import Head
-from model_fns.layers import Layers
-from model_fns.optimizers import Optimizer
-from model_fns.preprocessing import embed_bag, preprocess
-from model_fns.registry import batches_of, epochs, register_model
+from model_fns import Head, Layers, Optimizer, batches_of, epochs, preprocess, register_model
+from model_fns.preprocessing import embed_bag
 
 
 @register_model(
     "text_classifier",
-    params={
-        "learning_rate": 0.01,
-        "optimizer": "adam",
-        "decay": True,
-        "embedding_size": 16,
-        "hidden_units": [32],
-        "dropout": 0.3,
-        "l2": 0.0,
-    },
+    params=Optimizer.default_params(0.01)
+    | {"embedding_size": 16, "hidden_units": [32], "dropout": 0.3, "l2": 0.0},
     batch_size=batches_of(at_least=32, at_most=512),
     train_steps=epochs(4, at_least=150, at_most=12_000),
 )
@@ -34,10 +24,8 @@ def text_classifier(
     layers = Layers(mode, params["seed"], params["spec"].rows)
     inputs = preprocess(features, params)
     if not inputs.tokens:
-        raise DataError(
-            "text_classifier found no column of text.",
-            """Declare one with --feature_spec='{"COLUMN": "text"}', or use wide_deep.""",
-        )
+        fix = """Declare one with --feature_spec='{"COLUMN": "text"}', or use wide_deep."""
+        raise DataError("text_classifier found no column of text.", fix)
     size, l2 = params["embedding_size"], params["l2"]
     table = layers.embedding_table("embeddings", inputs.id_count, size, l2=l2)
     texts = tf.concat([embed_bag(table, ids) for ids in inputs.tokens.values()], axis=1)

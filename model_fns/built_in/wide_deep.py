@@ -4,24 +4,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from model_fns.head import Head
-from model_fns.layers import Layers
-from model_fns.optimizers import Optimizer
-from model_fns.preprocessing import concat_columns, embed_bag, preprocess
-from model_fns.registry import batches_of, epochs, register_model
+from model_fns import Head, Layers, Optimizer, batches_of, epochs, preprocess, register_model
+from model_fns.preprocessing import concat_columns, embed_bag
 
 
 @register_model(
     "wide_deep",
-    params={
-        "learning_rate": 0.005,
-        "optimizer": "adam",
-        "decay": True,
-        "embedding_size": 8,
-        "hidden_units": [64, 32],
-        "dropout": 0.0,
-        "l2": 150.0,
-    },
+    params=Optimizer.default_params(0.005)
+    | {"embedding_size": 8, "hidden_units": [64, 32], "dropout": 0.0, "l2": 150.0},
     batch_size=batches_of(at_least=32, at_most=1024),
     train_steps=epochs(5, at_least=150, at_most=12_000),
 )

@@ -21,13 +21,7 @@ def task_of_label(label: Feature) -> Task:
 
 
 def task_of_outputs(shapes: Mapping[str, Shape], labels: Any, label: Feature | None) -> Task | None:
-    """Returns None unless an export's outputs are those of Estimator's heads or of ours.
-
-    Args:
-        shapes: The shape of each output.
-        labels: Any batch of labels.
-        label: Their entry in the spec, if they have one.
-    """
+    """Goes by an export's output shapes and a batch of labels. None if they suit no task."""
     if not isinstance(labels, np.ndarray) or labels.shape[1:] not in ((), (1,)):
         return None
     return next((t for t in _TASKS if t.fits(labels, shapes.get(t.output, ()), label)), None)

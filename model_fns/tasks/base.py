@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from estimator_base.display import Plot
 from input_fns import Feature, Spec
 
+Array: TypeAlias = NDArray[Any]
+# A batch's part of each array of `Predictions`, but for the weights.
+Collected: TypeAlias = dict[str, Array]
 Mask: TypeAlias = NDArray[np.bool_]
 Shape: TypeAlias = Sequence[int | None]
 
@@ -21,9 +24,9 @@ class PredictionTensors(NamedTuple):
 
     labels: tf.Tensor
     predicted: tf.Tensor
-    weights: tf.Tensor | None
     # For classes, `[batch, classes]`.
     logits: tf.Tensor | None = None
+    weights: tf.Tensor | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,12 +34,12 @@ class Predictions:
     """An export's answer to each row. Classes have the ids of the rows' own spec."""
 
     task: "Task"
-    labels: NDArray[Any]
-    predicted: NDArray[Any]
-    weights: NDArray[Any]
+    labels: Array
+    predicted: Array
+    weights: Array
     # For classes: the probability that it gave the label, and that of the second class.
-    label_probabilities: NDArray[Any] | None = None
-    positive_probabilities: NDArray[Any] | None = None
+    label_probabilities: Array | None = None
+    positive_probabilities: Array | None = None
     # The rows' mean weight over that of the training rows, by which a `Head` scales its loss.
     loss_scale: float = 1.0
 
@@ -67,19 +70,17 @@ class Predictions:
         }
         return Predictions(**fields)
 
-    def mean(self, values: NDArray[Any]) -> float:
+    def mean(self, values: Array) -> float:
         """Returns the weighted mean of a value for each row."""
         return float(np.average(values, weights=self.weights))
 
-    def label_shares(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    def label_shares(self) -> tuple[Array, Array, Array]:
         """Returns the distinct labels in order, their weighted shares, and each row's index."""
         values, indices = np.unique(self.labels, return_inverse=True)
         return values, np.bincount(indices, self.weights) / self.weights.sum(), indices
 
     def constant(self, value: Any) -> "Predictions":
-        return dataclasses.replace(
-            self, predicted=np.full(len(self.labels), value, self.labels.dtype)
-        )
+        return dataclasses.replace(self, predicted=np.full_like(self.labels, value))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,43 +119,30 @@ class Panel:
 class Task:
     """One kind of label: its outputs, loss, metrics, baseline and report panel."""
 
-    name: str
     # The output of an export that its metrics are computed from.
     output: str
     # The main one comes first.
     metrics: Mapping[str, Metric]
 
     def predictions(self, logits: Any, label: Feature) -> tuple[dict[str, tf.Tensor], Any]:
-        """Returns the `predictions` and `export_outputs` of an EstimatorSpec."""
+        """Returns the `predictions` of an EstimatorSpec, and export outputs beside the default."""
         raise NotImplementedError
 
     def losses(self, logits: Any, labels: tf.Tensor, label: Feature) -> tf.Tensor:
         """Returns one for each row."""
         raise NotImplementedError
 
-    def metric_inputs(
-        self, logits: Any, labels: tf.Tensor, label: Feature, weights: tf.Tensor | None
-    ) -> PredictionTensors:
+    def metric_inputs(self, logits: Any, labels: tf.Tensor, label: Feature) -> PredictionTensors:
         raise NotImplementedError
 
-    def fits(self, labels: NDArray[Any], output_shape: Shape, label: Feature | None) -> bool:
+    def fits(self, labels: Array, output_shape: Shape, label: Feature | None) -> bool:
         """Whether an export whose `output` has this shape predicts such labels."""
         raise NotImplementedError
 
-    def collect(
-        self,
-        labels: NDArray[Any],
-        outputs: NDArray[Any],
-        spec: Spec,
-        class_ids: NDArray[Any] | None,
-    ) -> dict[str, NDArray[Any]]:
-        """Returns a batch's part of each array of `Predictions`, but for the weights.
+    def collect(self, labels: Array, outputs: Array, spec: Spec, ids: Array | None) -> Collected:
+        """Reads the export's `output` for a batch.
 
-        Args:
-            labels: A label for each row.
-            outputs: The export's `output` for those rows.
-            spec: The export's.
-            class_ids: The export's id, or -1, for each class of the labels, if both name theirs.
+        `spec` is the export's. `ids` has its id, or -1, for each class, if both name theirs.
         """
         raise NotImplementedError
 
@@ -169,7 +157,3 @@ class Task:
 
     def panel(self, predictions: Predictions, class_names: Sequence[str]) -> Panel:
         return Panel()
-
-
-def export_outputs(predictions: dict[str, tf.Tensor], **others: Any) -> dict[str, Any]:
-    return {"serving_default": tf.estimator.export.PredictOutput(predictions), **others}

@@ -6,21 +6,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from estimator_base.display import Plot, Series
 from input_fns import Feature, Spec
-from model_fns.tasks.base import (
-    ACCURACY,
-    ConfusionMatrix,
-    Metric,
-    Panel,
-    Predictions,
-    PredictionTensors,
-    Shape,
-    Task,
-    export_outputs,
-)
+from model_fns.tasks import base
+from model_fns.tasks.base import Array, Collected, Metric, Panel, Predictions, PredictionTensors
 
 _AUC_BINS = 2**14
 _MIN_PROBABILITY = 1e-12
@@ -34,7 +24,7 @@ def _log_loss(predictions: Predictions) -> float:
     return predictions.loss_scale * predictions.mean(losses)
 
 
-def roc_curve(predictions: Predictions) -> tuple[NDArray[Any], NDArray[Any]]:
+def roc_curve(predictions: Predictions) -> tuple[Array, Array]:
     """Returns the false and the true positive rate at each threshold."""
     assert predictions.positive_probabilities is not None
     _, ranks = np.unique(-predictions.positive_probabilities, return_inverse=True)
@@ -68,12 +58,11 @@ def _auc_ops(batch: PredictionTensors) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.cast(value, tf.float32), update.op
 
 
-class MulticlassTask(Task):
+class MulticlassTask(base.Task):
     """Its predictions have the names and shapes that Estimator's own heads give them."""
 
-    name = "multiclass"
     output = "probabilities"
-    metrics: Mapping[str, Metric] = {"accuracy": ACCURACY, "loss": Metric(_log_loss)}
+    metrics: Mapping[str, Metric] = {"accuracy": base.ACCURACY, "loss": Metric(_log_loss)}
 
     def predictions(self, logits: Any, label: Feature) -> tuple[dict[str, tf.Tensor], Any]:
         names = tf.constant(label.vocabulary or list(map(str, range(label.classes or 0))))
@@ -86,29 +75,21 @@ class MulticlassTask(Task):
         }
         all_names = tf.broadcast_to(names, tf.shape(logits))
         scores = tf.estimator.export.ClassificationOutput(predictions["probabilities"], all_names)
-        return predictions, export_outputs(predictions, classification=scores)
+        return predictions, {"classification": scores}
 
     def losses(self, logits: Any, labels: tf.Tensor, label: Feature) -> tf.Tensor:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
 
-    def metric_inputs(
-        self, logits: Any, labels: tf.Tensor, label: Feature, weights: tf.Tensor | None
-    ) -> PredictionTensors:
-        return PredictionTensors(labels, tf.argmax(logits, axis=1), weights, logits)
+    def metric_inputs(self, logits: Any, labels: tf.Tensor, label: Feature) -> PredictionTensors:
+        return PredictionTensors(labels, tf.argmax(logits, axis=1), logits)
 
-    def fits(self, labels: NDArray[Any], output_shape: Shape, label: Feature | None) -> bool:
+    def fits(self, labels: Array, output_shape: base.Shape, label: Feature | None) -> bool:
         return labels.dtype.kind in "iu" and len(output_shape) == 2 and (output_shape[1] or 0) > 1
 
-    def collect(
-        self,
-        labels: NDArray[Any],
-        outputs: NDArray[Any],
-        spec: Spec,
-        class_ids: NDArray[Any] | None,
-    ) -> dict[str, NDArray[Any]]:
+    def collect(self, labels: Array, outputs: Array, spec: Spec, ids: Array | None) -> Collected:
         # The extra column is for a class that the model does not know.
         table = np.pad(outputs, [(0, 0), (0, 1)])
-        table = table if class_ids is None else table[:, class_ids]
+        table = table if ids is None else table[:, ids]
         is_other_class = table.max(axis=1) < outputs.max(axis=1)
         columns = np.minimum(labels, table.shape[1] - 1)
         return {
@@ -133,13 +114,12 @@ class MulticlassTask(Task):
 class BinaryTask(MulticlassTask):
     """The second class is the positive one."""
 
-    name = "binary"
     metrics: Mapping[str, Metric] = {
         "auc": Metric(lambda p: np.trapezoid(*roc_curve(p)[::-1]), _auc_ops),
         **MulticlassTask.metrics,
     }
 
-    def fits(self, labels: NDArray[Any], output_shape: Shape, label: Feature | None) -> bool:
+    def fits(self, labels: Array, output_shape: base.Shape, label: Feature | None) -> bool:
         is_classes = super().fits(labels, output_shape, label)
         return is_classes and ((label and label.classes) or output_shape[1]) == 2
 
@@ -151,7 +131,7 @@ class BinaryTask(MulticlassTask):
 MULTICLASS, BINARY = MulticlassTask(), BinaryTask()
 
 
-def confusion_matrix(predictions: Predictions, names: Sequence[str]) -> ConfusionMatrix:
+def confusion_matrix(predictions: Predictions, names: Sequence[str]) -> base.ConfusionMatrix:
     """The commonest classes are shown, and the rest share a row and a column."""
     ids, sizes = np.unique(predictions.labels, return_counts=True)
     commonest = ids[np.argsort(-sizes, kind="stable")]
@@ -164,7 +144,7 @@ def confusion_matrix(predictions: Predictions, names: Sequence[str]) -> Confusio
     size = max(len(kept), labels.max() + 1, predicted.max() + 1)
     counts = np.bincount(labels * size + predicted, minlength=size * size).reshape(size, size)
     shown = [names[id] if 0 <= id < len(names) else str(id) for id in kept]
-    return ConfusionMatrix([*shown, "(others)"][:size], counts.tolist())
+    return base.ConfusionMatrix([*shown, "(others)"][:size], counts.tolist())
 
 
 def roc_points(predictions: Predictions) -> list[tuple[float, float]]:

@@ -6,21 +6,13 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from estimator_base.display import Plot, Series
 from input_fns import Feature, Spec
 from input_fns.feature_types.number import standardise
-from model_fns.tasks.base import (
-    Metric,
-    Panel,
-    Predictions,
-    PredictionTensors,
-    Shape,
-    Task,
-    export_outputs,
-)
-from model_fns.tensor_roles import with_role
+from model_fns.preprocessing import with_role
+from model_fns.tasks import base
+from model_fns.tasks.base import Array, Collected, Metric, Panel, Predictions, PredictionTensors
 
 _BARS = 30
 _BANDS = 12
@@ -28,10 +20,9 @@ _MIN_ROWS_PER_BAND = 10
 _metrics = tf.compat.v1.metrics
 
 
-class RegressionTask(Task):
+class RegressionTask(base.Task):
     """A model learns the standardised label. Predictions and metrics are in the label's units."""
 
-    name = "regression"
     output = "predictions"
     metrics: Mapping[str, Metric] = {
         "rmse": Metric(
@@ -46,28 +37,18 @@ class RegressionTask(Task):
 
     def predictions(self, logits: Any, label: Feature) -> tuple[dict[str, tf.Tensor], Any]:
         values = _in_label_units(with_role(logits, "standardised label"), label)
-        predictions, output = {"predictions": values}, tf.estimator.export.RegressionOutput(values)
-        return predictions, export_outputs(predictions, regression=output)
+        return {"predictions": values}, {"regression": tf.estimator.export.RegressionOutput(values)}
 
     def losses(self, logits: Any, labels: tf.Tensor, label: Feature) -> tf.Tensor:
         return tf.square(logits[:, 0] - standardise(labels, label))
 
-    def metric_inputs(
-        self, logits: Any, labels: tf.Tensor, label: Feature, weights: tf.Tensor | None
-    ) -> PredictionTensors:
-        predicted = _in_label_units(logits, label)[:, 0]
-        return PredictionTensors(tf.cast(labels, tf.float32), predicted, weights)
+    def metric_inputs(self, logits: Any, labels: tf.Tensor, label: Feature) -> PredictionTensors:
+        return PredictionTensors(tf.cast(labels, tf.float32), _in_label_units(logits, label)[:, 0])
 
-    def fits(self, labels: NDArray[Any], output_shape: Shape, label: Feature | None) -> bool:
+    def fits(self, labels: Array, output_shape: base.Shape, label: Feature | None) -> bool:
         return labels.dtype.kind == "f" and output_shape in ((None,), (None, 1))
 
-    def collect(
-        self,
-        labels: NDArray[Any],
-        outputs: NDArray[Any],
-        spec: Spec,
-        class_ids: NDArray[Any] | None,
-    ) -> dict[str, NDArray[Any]]:
+    def collect(self, labels: Array, outputs: Array, spec: Spec, ids: Array | None) -> Collected:
         return {"labels": labels.astype(float), "predicted": outputs.reshape(-1).astype(float)}
 
     def baseline(self, predictions: Predictions, metric: str) -> Predictions:
@@ -103,13 +84,12 @@ def _residual_plots(predictions: Predictions) -> list[Plot]:
     counts, edges = np.histogram(residuals.clip(low, high), _BARS)
     heights = [0, *np.repeat(counts, 2).tolist(), 0]
     outline = list(zip(np.repeat(edges, 2).tolist(), heights, strict=True))
-    bands = np.array_split(
-        np.argsort(predicted), max(1, min(_BANDS, len(predicted) // _MIN_ROWS_PER_BAND))
-    )
+    count = max(1, min(_BANDS, len(predicted) // _MIN_ROWS_PER_BAND))
+    bands = np.array_split(np.argsort(predicted), count)
 
     def line(name: str, share: float, colour: str, style: Any) -> Series:
         points = [
-            (float(predicted[b].mean()), float(np.quantile(residuals[b], share))) for b in bands
+            (predicted[b].mean().item(), np.quantile(residuals[b], share).item()) for b in bands
         ]
         return Series(name, points, colour, style)
 
@@ -118,7 +98,5 @@ def _residual_plots(predictions: Predictions) -> list[Plot]:
         line("10% and 90%", 0.1, "c1", "dashed"),
         line("", 0.9, "c1", "dashed"),
     ]
-    return [
-        Plot("Rows by residual", "true − predicted", [Series("", outline, "c0", "area")]),
-        Plot("Residual by prediction", "predicted", spread),
-    ]
+    histogram = Plot("Rows by residual", "true − predicted", [Series("", outline, "c0", "area")])
+    return [histogram, Plot("Residual by prediction", "predicted", spread)]

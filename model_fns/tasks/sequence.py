@@ -5,10 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from input_fns import Feature, Spec
-from model_fns.tasks.base import ACCURACY, Metric, PredictionTensors, Shape, Task
+from model_fns.tasks.base import ACCURACY, Array, Collected, Metric, PredictionTensors, Shape, Task
 
 
 class SequenceDecoder(Protocol):
@@ -24,43 +23,32 @@ class SequenceDecoder(Protocol):
 class SequenceTask(Task):
     """A model that writes words puts one space between them, so labels are compared that way."""
 
-    name = "sequence"
     output = "text"
     metrics: Mapping[str, Metric] = {"exact_match": ACCURACY}
 
-    def predictions(
-        self, logits: SequenceDecoder, label: Feature
-    ) -> tuple[dict[str, tf.Tensor], Any]:
-        return {"text": logits.decode()}, None
+    def predictions(self, logits: Any, label: Feature) -> tuple[dict[str, tf.Tensor], Any]:
+        return {"text": logits.decode()}, {}
 
     def losses(self, logits: SequenceDecoder, labels: tf.Tensor, label: Feature) -> tf.Tensor:
         return logits.losses(labels)
 
-    def metric_inputs(
-        self, logits: SequenceDecoder, labels: tf.Tensor, label: Feature, weights: tf.Tensor | None
-    ) -> PredictionTensors:
+    def metric_inputs(self, logits: Any, labels: tf.Tensor, label: Feature) -> PredictionTensors:
         texts = tf.strings.strip(labels)
         if label.unit == "words":
             texts = tf.strings.regex_replace(texts, r"\s+", " ")
-        return PredictionTensors(texts, logits.decode(), weights)
+        return PredictionTensors(texts, logits.decode())
 
-    def fits(self, labels: NDArray[Any], output_shape: Shape, label: Feature | None) -> bool:
+    def fits(self, labels: Array, output_shape: Shape, label: Feature | None) -> bool:
         return labels.dtype.hasobject and output_shape == (None,)
 
-    def collect(
-        self,
-        labels: NDArray[Any],
-        outputs: NDArray[Any],
-        spec: Spec,
-        class_ids: NDArray[Any] | None,
-    ) -> dict[str, NDArray[Any]]:
+    def collect(self, labels: Array, outputs: Array, spec: Spec, ids: Array | None) -> Collected:
         return {"labels": _normalized(labels, spec), "predicted": _normalized(outputs, spec)}
 
 
 SEQUENCE = SequenceTask()
 
 
-def _normalized(texts: NDArray[Any], spec: Spec) -> NDArray[Any]:
+def _normalized(texts: Array, spec: Spec) -> Array:
     encoded = (text.encode() if isinstance(text, str) else text for text in texts)
     is_words = spec.label and spec.label.unit == "words"
     return np.array([b" ".join(t.split()) if is_words else t.strip() for t in encoded], object)

@@ -163,7 +163,7 @@ def little_memory(monkeypatch):
     monkeypatch.setattr("trainer.inputs.array_pipeline.MAX_BYTES_IN_MEMORY", 0)
     monkeypatch.setattr("trainer.inputs.batching._BYTES_PER_BLOCK", 200)
     monkeypatch.setattr("trainer.inputs.batching._BLOCKS_PER_WINDOW", 100)
-    monkeypatch.setattr("input_fns.spool.MAX_BYTES_BEFORE_SPILLING", 1)
+    monkeypatch.setattr("input_fns.arrays.MAX_BYTES_BEFORE_SPILLING", 1)
     monkeypatch.setattr("input_fns.table.MAX_ROWS_PER_CHUNK", 300)
 
 

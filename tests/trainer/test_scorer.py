@@ -43,7 +43,7 @@ def test_every_scorer_agrees_with_estimator_evaluate(name, tmp_path):
     result, plan, model, rows = trained(tmp_path / "run", **CASES[name], **more)
     predictor = load_predictor(result.saved_model)
     task = task_of_export(predictor.signature(), rows)
-    assert (task.name, rows.unseen_share) == (name, 0.03 if more else 0)
+    assert (type(task).__name__, rows.unseen_share) == (f"{name.title()}Task", 0.03 if more else 0)
     expected = {metric: result.metrics[metric] for metric in task.metrics}
     scores = evaluate(ExportScorer(predictor, rows.spec, task), rows)
     assert scores.to_json() == pytest.approx(expected, rel=1e-3)

@@ -8,7 +8,7 @@ import string
 from pathlib import Path
 from typing import Any
 
-from estimator_base.cli.settings import CommandResult, Settings, setting, takes_keywords_of, text
+from estimator_base.cli.settings import CommandResult, FlagGroup, Settings, takes_keywords_of
 from estimator_base.display import format_table
 from estimator_base.errors import ConfigError
 from estimator_base.plugins.loader import load_plugins
@@ -18,10 +18,11 @@ from trainer.config import PluginConfig
 from trainer.run_dir.metadata import recordable
 
 _TEMPLATE = Path(__file__).with_name("new_model.py.txt")
+_model = FlagGroup("Model")
 
 
 @dataclasses.dataclass(frozen=True)
-class Catalogue(CommandResult):
+class ListResult(CommandResult):
     """For each kind of plugin, each name with its summary, origin and params."""
 
     kinds: dict[str, dict[str, dict[str, Any]]]
@@ -45,7 +46,7 @@ class Catalogue(CommandResult):
 
 
 @takes_keywords_of(PluginConfig)
-def list_plugins(config: PluginConfig) -> Catalogue:
+def list_plugins(config: PluginConfig) -> ListResult:
     """Show the models, inputs and receivers, with their params and defaults."""
     with tensorflow_logging(config.verbosity):
         from export.registry import RECEIVERS
@@ -53,12 +54,8 @@ def list_plugins(config: PluginConfig) -> Catalogue:
         from model_fns.registry import MODELS
 
         load_plugins(config.plugin_sources, config.tf1)
-        kinds: dict[str, Registry[Any]] = {
-            "models": MODELS,
-            "inputs": INPUTS,
-            "receivers": RECEIVERS,
-        }
-        return Catalogue({kind: _entries(registry) for kind, registry in kinds.items()})
+        kinds: dict[str, Any] = {"models": MODELS, "inputs": INPUTS, "receivers": RECEIVERS}
+        return ListResult({kind: _entries(registry) for kind, registry in kinds.items()})
 
 
 def _entries(registry: Registry[Any]) -> dict[str, dict[str, Any]]:
@@ -82,13 +79,13 @@ def _as_flag(params: dict[str, Any]) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class NewSettings(Settings):
-    name: str = setting(
-        dataclasses.MISSING, text, "Model", "The model's name, and its file's.", "NAME"
+    name: str = _model.string(
+        "NAME", "The model's name, and its file's.", default=dataclasses.MISSING
     )
 
 
 @dataclasses.dataclass(frozen=True)
-class Written(CommandResult):
+class NewResult(CommandResult):
     """The new file, and the command that trains its model."""
 
     path: str
@@ -99,7 +96,7 @@ class Written(CommandResult):
 
 
 @takes_keywords_of(NewSettings)
-def new_plugin(settings: NewSettings) -> Written:
+def new_plugin(settings: NewSettings) -> NewResult:
     """Write NAME.py, a small model of your own that runs as it is."""
     name = settings.name.removesuffix(".py")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
@@ -113,17 +110,15 @@ def new_plugin(settings: NewSettings) -> Written:
             template = string.Template(_TEMPLATE.read_text("utf-8"))
             file.write(template.substitute(name=name, command=command))
     except OSError as error:
-        raise ConfigError(
-            f"Cannot write {path}: {error.strerror}.", "Use another name or folder."
-        ) from None
-    return Written(str(path), command)
+        problem = f"Cannot write {path}: {error.strerror}."
+        raise ConfigError(problem, "Use another name or folder.") from None
+    return NewResult(str(path), command)
 
 
 def _check_is_free(name: str, verbosity: str) -> None:
     if (found := importlib.util.find_spec(name)) and found.origin:
-        raise ConfigError(
-            f"{name}.py would hide the module {name} from Python.", "Use another name."
-        )
+        problem = f"{name}.py would hide the module {name} from Python."
+        raise ConfigError(problem, "Use another name.")
     with tensorflow_logging(verbosity):
         from model_fns.registry import MODELS
 

@@ -16,7 +16,7 @@ from estimator_base.tf_logging import tensorflow_logging
 from export.store import ExportStore
 from trainer.config import Config, EvaluateConfig, ExportConfig
 from trainer.reports.config import ReportConfig, checked_output, write_page
-from trainer.result import Result, Retrained, RolledBack, Tuned
+from trainer.result import Result, Retrained, RollbackResult, Tuned
 from trainer.retraining.config import RetrainConfig, RollbackConfig
 from trainer.retraining.invocation import invoke_job
 from trainer.run_dir.run_dir import RunDir
@@ -39,9 +39,8 @@ def run_experiment(config: Config) -> Result:
     With `model_dir` the run resumes there; given no `model`, it takes its settings from there too.
     """
     if config.checkpoint:
-        raise ConfigError(
-            "--checkpoint is for the verbs evaluate and export.", "A run goes on from the latest."
-        )
+        problem = "--checkpoint is for the verbs evaluate and export."
+        raise ConfigError(problem, "A run goes on from the latest.")
     if config.model_dir and not config.model:
         config = RunDir.named(config.model_dir).config(config)
     with _running(config):
@@ -101,7 +100,7 @@ def retrain(config: RetrainConfig) -> Retrained:
 
 
 @takes_keywords_of(RollbackConfig)
-def rollback(config: RollbackConfig) -> RolledBack:
+def rollback(config: RollbackConfig) -> RollbackResult:
     """Publish the earlier model in --export_dir again, under a higher number."""
     if not config.export_dir:
         raise ConfigError("Name the folder of versions with --export_dir.")
@@ -110,9 +109,7 @@ def rollback(config: RollbackConfig) -> RolledBack:
         from export.rollback import roll_back
 
         version = roll_back(exports, config.to)
-    return RolledBack(
-        saved_model=str(version), restored=version.original_number, withdrawn=version.withdraws
-    )
+    return RollbackResult(str(version), version.original_number, version.withdraws)
 
 
 @takes_keywords_of(TuneConfig)
@@ -126,7 +123,7 @@ def tune(config: TuneConfig) -> Tuned:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reported(CommandResult):
+class ReportResult(CommandResult):
     """The page's path, and what it leaves out and why."""
 
     path: str
@@ -137,11 +134,11 @@ class Reported(CommandResult):
 
 
 @takes_keywords_of(ReportConfig)
-def report(config: ReportConfig) -> Reported:
+def report(config: ReportConfig) -> ReportResult:
     """Write one HTML page about runs, searches or retraining jobs."""
     checked_output(config)
     with _running(config):
         from trainer.reports.page import make_page
 
         page, left_out = make_page(config)
-    return Reported(str(write_page(page, config)), tuple(left_out))
+    return ReportResult(str(write_page(page, config)), tuple(left_out))

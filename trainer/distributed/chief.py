@@ -52,18 +52,16 @@ class Chief(DistributedRuntime):
         self._needs_peers = True
         self._wait_until(lambda: all(p.has_changed and p.state == WAITING for p in self._peers))
         self._tokens = {peer.name: peer.status["token"] for peer in self._peers}
-        self._heartbeat.publish(
-            members=self._tokens, step=step, config_hash=config_hash(self.config)
-        )
+        flags = config_hash(self.config)
+        self._heartbeat.publish(members=self._tokens, step=step, config_hash=flags)
         self._server = start_server(self.task, self.config)
         self._wait_until(lambda: all(peer.state != WAITING for peer in self._peers))
 
     def train(self, model: Model, pipeline: InputPipeline, start: int, *hooks: Any) -> None:
         (hook,) = hooks
         if self._hook and self.config.strategy and self._peers:
-            raise ConfigError(
-                "With --strategy the input must not end.", "Return a Dataset from it."
-            )
+            problem = "With --strategy the input must not end."
+            raise ConfigError(problem, "Return a Dataset from it.")
         self._hook, self._stepped_at = hook, time.monotonic()
         if self.config.strategy:
             self._heartbeat.publish(state=TRAINING)

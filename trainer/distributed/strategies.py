@@ -16,16 +16,9 @@ from estimator_base.user_code import op_error_text
 from trainer.config import Config
 from trainer.distributed.tf_config import PS, ClusterTask
 from trainer.inputs.pipeline import Batches, InputPipeline
-from trainer.model.runtime import Runtime
+from trainer.model.runtime import NO_DEFAULT_HOOKS, Runtime
 from trainer.model.wrapper import Model
 
-_USUAL_SETTINGS = (
-    "model_dir",
-    "tf_random_seed",
-    "save_checkpoints_secs",
-    "save_summary_steps",
-    "log_step_count_steps",
-)
 _LOST_CONTACT = (
     *(tf.errors.AbortedError, tf.errors.CancelledError),
     *(tf.errors.DeadlineExceededError, tf.errors.UnavailableError),
@@ -73,10 +66,8 @@ class DistributedRuntime(Runtime):
             except _LOST_CONTACT as error:
                 if not task:
                     raise
-                raise TryAgainLater(
-                    f"Lost contact with another task: {op_error_text(error)[:200]}",
-                    "Restart every task.",
-                ) from error
+                problem = f"Lost contact with another task: {op_error_text(error)[:200]}"
+                raise TryAgainLater(problem, "Restart every task.") from error
 
 
 def _with_servers(
@@ -87,9 +78,8 @@ def _with_servers(
         with tf.device(None), tf.device(f"{task.device}/device:CPU:0"):
             return share.input_fn()
 
-    session = tf.compat.v1.ConfigProto(
-        allow_soft_placement=True, device_filters=[f"/job:{PS}", task.device]
-    )
+    devices = [f"/job:{PS}", task.device]
+    session = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_filters=devices)
     config = _training_config(model, task, session_config=session)
     return model.wrapper.estimator(config), Batches(input_fn, share.hooks)
 
@@ -117,30 +107,28 @@ def _replicated(
         replica = tf.get_static_value(tf.distribute.get_replica_context().replica_id_in_sync_group)
         return plain.model_fn(*batches[replica % len(batches)], mode, config)
 
-    cpus = len(tf.config.list_logical_devices("CPU"))
+    cpus = 1 if task else len(tf.config.list_logical_devices("CPU"))
     # Without the count a session has one CPU device, and waits for the others for ever.
-    session = tf.compat.v1.ConfigProto(
-        allow_soft_placement=True, device_count={"CPU": 1 if task else cpus}
-    )
+    session = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_count={"CPU": cpus})
     session.intra_op_parallelism_threads = threads or 0
     with _seen_as(None):  # The coordinator tells it of the cluster.
-        strategy = (
-            tf.distribute.experimental.MultiWorkerMirroredStrategy()
-            if task
-            else tf.distribute.MirroredStrategy(_local_devices())
-        )
+        if task:
+            strategy = tf.distribute.experimental.MultiWorkerMirroredStrategy()
+        else:
+            strategy = tf.distribute.MirroredStrategy(_local_devices())
     config = _training_config(model, task, train_distribute=strategy, session_config=session)
-    estimator = tf.estimator.Estimator(
-        model_fn, config=config, warm_start_from=warm_start_settings(plain)
-    )
+    warm_start = warm_start_settings(plain)
+    estimator = tf.estimator.Estimator(model_fn, config=config, warm_start_from=warm_start)
     return estimator, Batches(input_fn, [hook for share in shares for hook in share.hooks])
 
 
 def _training_config(model: Model, task: ClusterTask | None, **more: Any) -> tf.estimator.RunConfig:
     """Not by `replace`, since only RunConfig's constructor reads the cluster."""
-    usual = {name: getattr(model.estimator.config, name) for name in _USUAL_SETTINGS}
+    usual = model.estimator.config
     with _seen_as(task):
-        return tf.estimator.RunConfig(**usual, **more)
+        return tf.estimator.RunConfig(
+            usual.model_dir, usual.tf_random_seed, **NO_DEFAULT_HOOKS, **more
+        )
 
 
 def start_server(task: ClusterTask, config: Config) -> tf.distribute.Server | None:
@@ -152,9 +140,8 @@ def start_server(task: ClusterTask, config: Config) -> tf.distribute.Server | No
         return tf.distribute.Server(task.cluster, task.kind, task.index, config=threads)
     except tf.errors.OpError as error:
         address = task.cluster[task.kind][task.index]
-        raise TryAgainLater(
-            f"Cannot listen at {address}.", "Free that port, or use another."
-        ) from error
+        problem = f"Cannot listen at {address}."
+        raise TryAgainLater(problem, "Free that port, or use another.") from error
 
 
 def _seen_as(task: ClusterTask | None, **more: str) -> contextlib.AbstractContextManager[None]:

@@ -36,9 +36,8 @@ class ClusterTask:
             return cls._of(given["cluster"], given["task"]) if given.get("cluster") else None
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ConfigError(
-                f"TF_CONFIG cannot be used: {cause}.", f"It looks like {_EXAMPLE}."
-            ) from None
+            problem = f"TF_CONFIG cannot be used: {cause}."
+            raise ConfigError(problem, f"It looks like {_EXAMPLE}.") from None
 
     @classmethod
     def _of(cls, jobs: dict[str, Any], task: dict[str, Any]) -> Self | None:
@@ -96,13 +95,11 @@ def cluster_task_for(config: Config) -> ClusterTask | None:
     if task and task.members:
         suited = None if PS in task.cluster else "multi_worker"
         if suited and config.strategy != suited:
-            raise ConfigError(
-                "TF_CONFIG has workers and no ps.", "Add one, or use --strategy=multi_worker."
-            )
+            problem = "TF_CONFIG has workers and no ps."
+            raise ConfigError(problem, "Add one, or use --strategy=multi_worker.")
         if config.strategy != suited:
-            raise ConfigError(
-                "TF_CONFIG has a ps, which --strategy does not use.", "Leave out one of them."
-            )
+            problem = "TF_CONFIG has a ps, which --strategy does not use."
+            raise ConfigError(problem, "Leave out one of them.")
     return task
 
 

@@ -17,11 +17,11 @@ from trainer.distributed.tf_config import CHIEF, EVALUATOR, PS, ClusterTask, con
 from trainer.evaluation.evaluator import Evaluator
 from trainer.inputs.datasets import Datasets
 from trainer.model.wrapper import Model
-from trainer.plan import RunPlan, build_model, load_data, plan_run, planned_metadata
+from trainer.plan import RunPlan, build_model, load_data, plan_run
 from trainer.plugins import Plugins
 from trainer.result import Result
+from trainer.run_dir.checkpoints import step_of
 from trainer.run_dir.events import event_files
-from trainer.run_dir.external_checkpoints import step_of
 from trainer.run_dir.resume import changes_between
 from trainer.run_dir.run_dir import RunDir
 from trainer.training.loop import first_step_alone, step_after
@@ -54,13 +54,9 @@ class Worker(DistributedRuntime):
                     self._hold_weights()
                 else:
                     self._train(plugins)
-        return Result(
-            model=plugins.model.name,
-            model_dir=str(self._folder),
-            global_step=self.step,
-            metrics=self._metrics,
-            notes=(f"This is the cluster's {self.task.kind}. The chief publishes the model.",),
-        )
+        note = f"This is the cluster's {self.task.kind}. The chief publishes the model."
+        names: dict[str, Any] = {"model": plugins.model.name, "model_dir": str(self._folder)}
+        return Result(**names, global_step=self.step, metrics=self._metrics, notes=(note,))
 
     @property
     def _chief_is_done(self) -> bool:
@@ -90,15 +86,12 @@ class Worker(DistributedRuntime):
         self.step = self._chief.status["step"]
         plan, data, model = self._build(self.config, plugins, RunDir.open(self._folder))
         assert data.train is not None
-        differences = changes_between(plan.run.trained, planned_metadata(plan, data))
+        differences = changes_between(plan.run.trained, plan.planned_metadata(data))
         # Settings that change on a resume reach the metadata only with the next checkpoint.
-        if self._chief.status["config_hash"] != config_hash(self.config) or (
-            differences and not self.step
-        ):
-            raise ConfigError(
-                f"This task differs from the chief: {listing(differences) or 'its flags'}.",
-                "Give every task the same command, code and data.",
-            )
+        has_other_flags = self._chief.status["config_hash"] != config_hash(self.config)
+        if has_other_flags or (differences and not self.step):
+            problem = f"This task differs from the chief: {listing(differences) or 'its flags'}."
+            raise ConfigError(problem, "Give every task the same command, code and data.")
         self._heartbeat.publish(state=READY)
         if not self._heartbeat.wait_until(lambda: self._chief.state == TRAINING):
             return

@@ -19,7 +19,7 @@ from export.graphs.private import MetaGraphDef
 from input_fns import Spec
 from trainer.evaluation.eval_set import Batch
 
-_v1 = tf.compat.v1
+_v1, _EVAL = tf.compat.v1, tf.estimator.ModeKeys.EVAL
 # The collections that name its tensors and ops. They are part of a job's stored format.
 _FEATURE, _VALUE, _UPDATE = "feature/", "value/", "update/"
 _LABELS, _INIT, _RESET = "labels", "set_up", "reset"
@@ -42,9 +42,7 @@ class EvalGraph:
                 features, labels = input_fn()
             named = {_FEATURE + name: [tensor] for name, tensor in features.items()}
             named[_LABELS] = [] if labels is None else tf.nest.flatten(labels)
-            spec = estimator.model_fn(
-                features, labels, tf.estimator.ModeKeys.EVAL, estimator.config
-            )
+            spec = estimator.model_fn(features, labels, _EVAL, estimator.config)
             for name, ops in {"loss": _v1.metrics.mean(spec.loss), **spec.eval_metric_ops}.items():
                 value, update = ops if isinstance(ops, tuple) else (ops.result(), ops.updates[0])
                 named |= {_VALUE + name: [tf.identity(value)], _UPDATE + name: [tf.group(update)]}

@@ -13,7 +13,7 @@ from estimator_base.errors import DataError
 from estimator_base.failpoints import failpoint
 from estimator_base.user_code import op_error_text
 from input_fns import Spec
-from input_fns.spool import Spool
+from input_fns.arrays import Spool
 from model_fns.tasks.base import Mask
 from trainer.inputs.dataset_pipeline import MAX_BATCHES_PER_PASS
 from trainer.inputs.pipeline import InputPipeline
@@ -143,9 +143,8 @@ def _read(pipeline: InputPipeline, max_batches: int) -> Iterator[Batch]:
         with tf.Graph().as_default():
             tf.compat.v1.train.create_global_step()
             features, labels = input_fn()
-            tensors = tf.nest.map_structure(
-                tf.identity, (features, () if labels is None else labels)
-            )
+            batch = features, () if labels is None else labels
+            tensors = tf.nest.map_structure(tf.identity, batch)
             session = stack.enter_context(tf.compat.v1.train.MonitoredSession(hooks=hooks))
         try:
             for _ in range(max_batches):

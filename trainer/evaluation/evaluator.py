@@ -18,7 +18,7 @@ from trainer.inputs.array_pipeline import ArrayPipeline
 from trainer.inputs.dataset_pipeline import MAX_BATCHES_PER_PASS
 from trainer.inputs.pipeline import InputPipeline
 from trainer.model.wrapper import Model, ModelFnWrapper
-from trainer.run_dir.external_checkpoints import step_of
+from trainer.run_dir.checkpoints import step_of
 
 # Preparing a callable takes about as long as this many of Estimator's own steps.
 _BATCHES_BEFORE_SPEEDING_UP = 30
@@ -57,9 +57,8 @@ class Evaluator:
             input_fn, hooks=[*hooks, counter], checkpoint_path=checkpoint, name=name
         )
         if not counter.batches:
-            raise DataError(
-                f"The input {self.pipeline.name!r} gave no batches to evaluate.", "Check its data."
-            )
+            problem = f"The input {self.pipeline.name!r} gave no batches to evaluate."
+            raise DataError(problem, "Check its data.")
         if counter.batches >= limit and not self.eval_steps:
             raise _endless(self.pipeline, f"has not ended after {MAX_BATCHES_PER_PASS:,} batches")
         return {name: value for name, value in results.items() if name != "global_step"}
@@ -99,10 +98,8 @@ def check_evaluable(pipeline: InputPipeline, eval_steps: int | None) -> None:
 
 
 def _endless(pipeline: InputPipeline, what: str) -> DataError:
-    return DataError(
-        f"The evaluation input {pipeline.name!r} {what}.",
-        "Do not repeat it outside training, or give --eval_steps=N.",
-    )
+    fix = "Do not repeat it outside training, or give --eval_steps=N."
+    return DataError(f"The evaluation input {pipeline.name!r} {what}.", fix)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,9 +134,8 @@ class _EvaluationHook(tf.estimator.SessionRunHook):
             updates = tf.nest.flatten(run_context.original_args.fetches)
             targets = [getattr(update, "op", update).name for update in updates]
             run_batch = session_callable(run_context.session, [], targets=targets)
-            while (
-                self.batches < self._max_batches
-            ):  # Or until the input ends, as Estimator expects.
+            # Or until the input ends, as Estimator expects.
+            while self.batches < self._max_batches:
                 run_batch()
                 self.batches += 1
         if self.batches >= self._max_batches:

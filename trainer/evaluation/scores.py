@@ -69,18 +69,12 @@ class Scores(Generic[_Raw]):
 
     def _counting_unseen(self, metric: str, value: Any) -> Any:
         """Those rows count as wrong in accuracy, and not in other metrics."""
-        return (
-            value * (1 - self.unseen_share) if metric == "accuracy" and self.unseen_share else value
-        )
+        is_affected = metric == "accuracy" and self.unseen_share
+        return value * (1 - self.unseen_share) if is_affected else value
 
 
 def evaluate(scorer: Callable[[_Data], _Raw], data: _Data) -> Scores[_Raw]:
-    """Scores a model on some rows.
-
-    Args:
-        scorer: An `ExportScorer`, a `GraphScorer`, or what `Evaluator` makes of a checkpoint.
-        data: The evaluation rows.
-    """
+    """Scores a model through an `ExportScorer`, a `GraphScorer` or an `Evaluator`."""
     return Scores(scorer(data), data.unseen_share)
 
 
@@ -105,9 +99,8 @@ class ExportScorer:
         for batch in eval_set.batches():
             features = eval_set.features_for(batch, self.spec)
             outputs = self.predictor({k: features[k] for k in keys & features.keys()}, fetch=output)
-            part = self.task.collect(
-                batch.labels.reshape(-1), outputs[output], self.spec, class_ids
-            )
+            labels = batch.labels.reshape(-1)
+            part = self.task.collect(labels, outputs[output], self.spec, class_ids)
             weights = batch.features[weight] if weight else np.ones(batch.rows)
             parts.append(part | {"weights": weights.astype(float).reshape(-1)})
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

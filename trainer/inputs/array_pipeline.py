@@ -13,19 +13,8 @@ from estimator_base.progress import Progress
 from estimator_base.user_code import wrap_user_errors
 from input_fns import Arrays, Chunks, Spec
 from input_fns.registry import InputPlugin
-from trainer.inputs.batching import (
-    BlockFile,
-    ColumnArrays,
-    ColumnKey,
-    ColumnSource,
-    Preprocessor,
-    concatenate,
-    from_disk,
-    from_memory,
-    rows_in,
-    sequential_order,
-    shuffled_order,
-)
+from trainer.inputs import batching
+from trainer.inputs.batching import ColumnArrays, ColumnKey, ColumnSource, from_disk, from_memory
 from trainer.inputs.pipeline import Batches
 from trainer.inputs.validation import found_features, found_label
 
@@ -42,13 +31,13 @@ class ArrayPipeline:
         mode: str,
         rows: Arrays | Chunks,
         params: dict[str, Any],
-        preprocessor: Callable[[Spec], Preprocessor],
+        preprocessor: Callable[[Spec], batching.Preprocessor],
     ) -> None:
         self.name, self._mode, self._rows, self._seed = plugin.name, mode, rows, params["seed"]
         self.check_not_empty()
         self._batch_size = min(params["batch_size"], len(rows))
-        self._load = functools.cache(lambda keys: concatenate(list(self._parts(keys))))
-        self._blocks = functools.cache(lambda keys: BlockFile(self._parts(keys)))
+        self._load = functools.cache(lambda keys: batching.concatenate(list(self._parts(keys))))
+        self._blocks = functools.cache(lambda keys: batching.BlockFile(self._parts(keys)))
         self.chunks = rows if isinstance(rows, Chunks) else None
         if isinstance(rows, Chunks):
             self.notes, self.unseen_share = list(rows.notes), rows.missed_share
@@ -87,28 +76,27 @@ class ArrayPipeline:
         shuffle = self._batch_size, self._seed, start_step, stride
         if not self._fits:
             return from_disk(self._columns, lambda keys: self._blocks(keys).shuffled(*shuffle))
-        order = shuffled_order(len(self._rows), *shuffle)
+        order = batching.shuffled_order(len(self._rows), *shuffle)
         return from_memory(self._columns, self._load, order)
 
     def one_pass(self) -> Batches:
         if not self._fits:
-            return from_disk(
-                self._columns, lambda keys: self._blocks(keys).in_order(self._batch_size)
-            )
-        order = sequential_order(len(self._rows), self._batch_size)
+            size = self._batch_size
+            return from_disk(self._columns, lambda keys: self._blocks(keys).in_order(size))
+        order = batching.sequential_order(len(self._rows), self._batch_size)
         return from_memory(self._columns, self._load, order)
 
     def sample(self, rows: int) -> Batches:
         first = self._columns.first
         some = first[:: max(1, len(first) // max(rows, self._batch_size))]
-        order = sequential_order(len(some), self._batch_size)
+        order = batching.sequential_order(len(some), self._batch_size)
         return from_memory(self._columns, lambda keys: next(self._columns.parts(keys, some)), order)
 
     def _parts(self, keys: frozenset[ColumnKey]) -> Iterator[ColumnArrays]:
         done = 0
         with Progress("preprocess", unit="rows", total=len(self._rows), only_if_slow=True) as bar:
             for part in self._columns.parts(keys or self._columns.layout):
-                bar.update(done := done + rows_in(part))
+                bar.update(done := done + batching.rows_in(part))
                 yield part
         if done != len(self._rows):
             raise DataError(

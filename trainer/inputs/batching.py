@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from export.loaders.loaded_graph import new_session_config
 from input_fns import Arrays, Spec
-from input_fns.spool import Spool
+from input_fns.arrays import Spool
 from model_fns.preprocessing import cache_encoded, encode_features
 from trainer.inputs.pipeline import Batches
 
@@ -22,7 +22,7 @@ _WALKS = 4096
 _BYTES_PER_BLOCK = 2**15
 _BLOCKS_PER_WINDOW = 2048
 # Puts an array in a variable that no checkpoint or graph file holds.
-_Hold: TypeAlias = Callable[[np.ndarray[Any, Any]], tf.Variable]
+_Hold: TypeAlias = Callable[[NDArray[Any]], tf.Variable]
 # Makes an op that gives the rows of a batch, and advances each time that it runs.
 RowOrder: TypeAlias = Callable[[_Hold], tf.Tensor]
 
@@ -34,6 +34,9 @@ class ColumnKey(NamedTuple):
 
 
 ColumnArrays: TypeAlias = dict[ColumnKey, NDArray[Any]]
+# Given the columns that a graph uses, these give all their rows, or their batches.
+_Load: TypeAlias = Callable[[frozenset[ColumnKey]], ColumnArrays]
+_Start: TypeAlias = Callable[[frozenset[ColumnKey]], Iterator[ColumnArrays]]
 
 
 class Preprocessor:
@@ -65,9 +68,8 @@ class ColumnSource:
             for key, array in _given(self.first).items()
         }
         if preprocessor:
-            self.layout |= {
-                k: tf.TensorSpec(t.shape, t.dtype) for k, t in preprocessor.outputs.items()
-            }
+            outputs = preprocessor.outputs.items()
+            self.layout |= {key: tf.TensorSpec(out.shape, out.dtype) for key, out in outputs}
 
     @property
     def bytes_per_row(self) -> int:
@@ -103,9 +105,7 @@ class ColumnSource:
 
 def used_keys(batch: dict[ColumnKey, tf.Tensor]) -> frozenset[ColumnKey]:
     """Call it once the model is built."""
-    return frozenset(
-        key for key, tensor in batch.items() if tensor.consumers() or key.role == "label"
-    )
+    return frozenset(key for key in batch if batch[key].consumers() or key.role == "label")
 
 
 def rows_in(part: ColumnArrays) -> int:
@@ -158,9 +158,7 @@ def sequential_order(count: int, batch_size: int) -> RowOrder:
     return rows
 
 
-def from_memory(
-    columns: ColumnSource, load: Callable[[frozenset[ColumnKey]], ColumnArrays], order: RowOrder
-) -> Batches:
+def from_memory(columns: ColumnSource, load: _Load, order: RowOrder) -> Batches:
     """Holds the columns in variables, and gathers each batch by index within the step itself.
 
     That takes less time than asking a `tf.data` iterator for a batch that it has ready.
@@ -170,18 +168,13 @@ def from_memory(
 
 
 class _LoadingHook(tf.estimator.SessionRunHook):
-    def __init__(
-        self,
-        columns: ColumnSource,
-        load: Callable[[frozenset[ColumnKey]], ColumnArrays],
-        order: RowOrder,
-    ) -> None:
+    def __init__(self, columns: ColumnSource, load: _Load, order: RowOrder) -> None:
         self._columns, self._load, self._order = columns, load, order
 
     def input_fn(self) -> tuple[dict[str, tf.Tensor], Any]:
-        self._contents: list[tuple[tf.Variable, np.ndarray[Any, Any]]] = []
+        self._contents: list[tuple[tf.Variable, NDArray[Any]]] = []
 
-        def hold(array: np.ndarray[Any, Any]) -> tf.Variable:
+        def hold(array: NDArray[Any]) -> tf.Variable:
             self._contents.append((_variable(tf.TensorSpec(array.shape, array.dtype)), array))
             return self._contents[-1][0]
 
@@ -211,7 +204,7 @@ def _variable(spec: tf.TensorSpec) -> tf.Variable:
 class BlockFile:
     """Rows on disk in small blocks.
 
-    An epoch takes the blocks in a random order and shuffles the rows of many together, so value
+    An epoch takes the blocks in a random order and shuffles the rows of many together, so each
     batch draws on thousands of places in the files, however they were sorted.
     """
 
@@ -222,9 +215,7 @@ class BlockFile:
             rows = rows_in(part)
             size = max(1, _BYTES_PER_BLOCK * rows // sum(array.nbytes for array in part.values()))
             for start in range(0, rows, size):
-                self._blocks.append(
-                    {key: value[start : start + size] for key, value in part.items()}
-                )
+                self._blocks.append({k: array[start : start + size] for k, array in part.items()})
             self._rows += rows
 
     def in_order(self, batch_size: int) -> Iterator[ColumnArrays]:
@@ -245,7 +236,7 @@ class BlockFile:
         epochs = (_batched(epoch(number), batch_size) for number in itertools.count(first))
         return itertools.islice(itertools.chain.from_iterable(epochs), done, None, stride)
 
-    def _windows(self, order: np.ndarray[Any, Any]) -> Iterator[ColumnArrays]:
+    def _windows(self, order: NDArray[Any]) -> Iterator[ColumnArrays]:
         # Of equal sizes, since a small last window would be a poor mix.
         for indices in np.array_split(order, math.ceil(len(order) / _BLOCKS_PER_WINDOW)):
             yield concatenate([self._blocks[index] for index in indices])
@@ -262,25 +253,21 @@ def _batched(windows: Iterable[ColumnArrays], batch_size: int) -> Iterator[Colum
     yield from (part for part in left if rows_in(part))
 
 
-def from_disk(
-    columns: ColumnSource, start: Callable[[frozenset[ColumnKey]], Iterator[ColumnArrays]]
-) -> Batches:
+def from_disk(columns: ColumnSource, start: _Start) -> Batches:
     """Feeds the batches that `start` yields for the columns that the graph turns out to use."""
     reader = _ReadingHook(columns, start)
     return Batches(reader.input_fn, [reader])
 
 
 class _ReadingHook(tf.estimator.SessionRunHook):
-    def __init__(
-        self, columns: ColumnSource, start: Callable[[frozenset[ColumnKey]], Iterator[ColumnArrays]]
-    ) -> None:
+    def __init__(self, columns: ColumnSource, start: _Start) -> None:
         self._columns, self._start = columns, start
 
     def input_fn(self) -> tuple[dict[str, tf.Tensor], Any]:
         layout = self._columns.layout
         unused = {key: np.zeros(0, value.dtype.as_numpy_dtype) for key, value in layout.items()}
 
-        def next_batch() -> list[np.ndarray[Any, Any]]:
+        def next_batch() -> list[NDArray[Any]]:
             # TensorFlow turns StopIteration into the OutOfRangeError that ends an evaluation.
             return list((unused | next(self._batches)).values())
 

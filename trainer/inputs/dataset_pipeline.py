@@ -16,18 +16,14 @@ from estimator_base.user_code import op_error_text
 from input_fns import Chunks, Spec
 from input_fns.readers.tfrecord import check_tfrecords
 from input_fns.registry import InputPlugin
+from trainer.inputs import validation
 from trainer.inputs.pipeline import Batches
-from trainer.inputs.validation import (
-    check_while_running,
-    densified,
-    found_features,
-    found_label,
-    split_batch,
-)
 
 # An endless input cannot always be told from a long one, so a pass of unknown length stops here.
 MAX_BATCHES_PER_PASS = 100_000
 
+# Calls the input_fn, with a number to add to its seed.
+_Call = Callable[[int], Any]
 _DatasetTransform = Callable[[tf.data.Dataset], tf.data.Dataset]
 
 
@@ -38,12 +34,7 @@ class DatasetPipeline:
     unseen_share = 0.0
 
     def __init__(
-        self,
-        plugin: InputPlugin,
-        mode: str,
-        call: Callable[[int], Any],
-        first_result: Any,
-        params: dict[str, Any],
+        self, plugin: InputPlugin, mode: str, call: _Call, first_result: Any, params: dict[str, Any]
     ) -> None:
         self.name = plugin.name
         self.notes: list[str] = []
@@ -53,8 +44,8 @@ class DatasetPipeline:
         check_tfrecords(self._files)  # TFRecordDataset takes some cuts for the end of the file.
         is_dataset = isinstance(first_result, tf.data.Dataset)
         batch = first_result.element_spec if is_dataset else first_result
-        self.features = found_features(plugin, batch, self._read_ranks)
-        self.label = found_label(plugin, split_batch(plugin, batch)[1])
+        self.features = validation.found_features(plugin, batch, self._read_ranks)
+        self.label = validation.found_label(plugin, validation.split_batch(plugin, batch)[1])
         self._steps = _cardinality(first_result) if is_dataset else None
 
     def known_steps(self) -> float | None:
@@ -83,10 +74,8 @@ class DatasetPipeline:
 
     def check_not_empty(self) -> None:
         if not (self._read(1) if self._steps is None else self._steps):
-            raise DataError(
-                f"The input {self.name!r} has no {self._mode} batches.",
-                "Check its data, and that drop_remainder does not drop it all.",
-            )
+            fix = "Check its data, and that drop_remainder does not drop it all."
+            raise DataError(f"The input {self.name!r} has no {self._mode} batches.", fix)
 
     def repeated(self, start_step: int, stride: int = 1) -> Batches:
         length = int(self._steps) if self._steps and self._steps < math.inf else None
@@ -115,7 +104,8 @@ class DatasetPipeline:
         def input_fn() -> tuple[Any, Any]:
             features, labels = self._next_batch(shape, reseed, hook)
             spec = Spec(self._plugin.features or self.features, self.label)
-            return check_while_running(spec, densified(features, self._params["spec"]), labels)
+            features = validation.densified(features, self._params["spec"])
+            return validation.check_while_running(spec, features, labels)
 
         return Batches(input_fn, [hook])
 
@@ -149,7 +139,7 @@ class DatasetPipeline:
             iterator = tf.compat.v1.data.make_initializable_iterator(_prefetched(shape(batch)))
             hook.initializers = [iterator.initializer]
             batch = iterator.get_next()
-        return split_batch(self._plugin, batch)
+        return validation.split_batch(self._plugin, batch)
 
     @contextlib.contextmanager
     def _own_graph(self) -> Iterator[None]:

@@ -55,9 +55,8 @@ class Datasets:
         if self.params_read.intersection(changed):
             return None
         size = batch_size or self.batch_size
-        return dataclasses.replace(
-            self, batch_size=size, train=train.in_batches_of(size), eval=eval.in_batches_of(size)
-        )
+        train, eval = train.in_batches_of(size), eval.in_batches_of(size)
+        return dataclasses.replace(self, batch_size=size, train=train, eval=eval)
 
     @property
     def for_verification(self) -> InputPipeline:
@@ -68,9 +67,8 @@ class Datasets:
 
     @property
     def notes(self) -> list[str]:
-        notes = [
-            note for pipeline in (self.train, self.eval) if pipeline for note in pipeline.notes
-        ]
+        pipelines = filter(None, (self.train, self.eval))
+        notes = [note for pipeline in pipelines for note in pipeline.notes]
         return list(dict.fromkeys(notes if self.eval else [*notes, _NOT_EVALUATED]))
 
 
@@ -78,7 +76,6 @@ def open_datasets(
     plugins: Plugins,
     config: Config,
     run_config: tf.estimator.RunConfig,
-    *,
     spec: Spec | None,
     prior: PriorSchema,
     for_training: bool,
@@ -100,9 +97,8 @@ def open_datasets(
     if for_training or not (plugins.eval_input and spec):
         train = caller.open(plugins.input, _MODES.TRAIN, rule)
         inferred = train.chunks.spec if train.chunks is not None else None
-        params["spec"] = (
-            spec or inferred or Spec(as_declared(plugins.input, train.features), train.label)
-        )
+        found = Spec(as_declared(plugins.input, train.features), train.label)
+        params["spec"] = spec or inferred or found
     if config.feature_spec and any(feature.layout for feature in params["spec"].features.values()):
         params["spec"] = _with_paddings(params["spec"], config.feature_spec)
         caller.params_read.add("feature_spec")
@@ -121,10 +117,8 @@ def open_datasets(
     if not any(pipeline.chunks for pipeline in pipelines):
         for flag in settings if for_training else ("eval_data",):
             if settings[flag] and flag not in caller.params_read:
-                raise ConfigError(
-                    f"The input {plugins.input.name!r} would ignore --{flag}.",
-                    f'Make it read params["{flag}"], leave the flag out, or use --input=auto.',
-                )
+                fix = f'Make it read params["{flag}"], leave the flag out, or use --input=auto.'
+                raise ConfigError(f"The input {plugins.input.name!r} would ignore --{flag}.", fix)
     source = "the run's spec" if spec else "the training data"
     for pipeline in pipelines:
         check_features(pipeline.name, pipeline.features, params["spec"].features, source)

@@ -46,12 +46,10 @@ def found_features(
     if shapeless and read_ranks and not declared:
         ranks = read_ranks()
         features |= {k: tf.TensorSpec([None] * ranks[k], dense[k].dtype) for k in shapeless}
-    found = {
-        name: dataclasses.replace(
-            _describe(plugin, f"the feature {name}", tensor, declared.get(name)), is_bare=is_bare
-        )
-        for name, tensor in features.items()
-    }
+    found = {}
+    for name, tensor in features.items():
+        feature = _describe(plugin, f"the feature {name}", tensor, declared.get(name))
+        found[name] = dataclasses.replace(feature, is_bare=is_bare)
     if declared:
         check_features(plugin.name, found, as_declared(plugin, found), "its features=")
     return found
@@ -59,22 +57,17 @@ def found_features(
 
 def as_declared(plugin: InputPlugin, found: Mapping[str, Feature]) -> dict[str, Feature]:
     """A declaration need not say which features are sparse, ragged or bare."""
-    return {
-        name: dataclasses.replace(feature, layout=found[name].layout, is_bare=found[name].is_bare)
-        if name in found
-        else feature
-        for name, feature in (plugin.features or found).items()
-    }
+    features = dict(plugin.features or found)
+    for name in features.keys() & found.keys():
+        layout, is_bare = found[name].layout, found[name].is_bare
+        features[name] = dataclasses.replace(features[name], layout=layout, is_bare=is_bare)
+    return features
 
 
 def densified(features: Mapping[str, Any], spec: Spec) -> dict[str, tf.Tensor]:
     with tf.name_scope(CHECK_SCOPE):
-        return {
-            name: padded(name, tensor, spec.features[name])
-            if isinstance(tensor, _SPARSE | _RAGGED)
-            else tensor
-            for name, tensor in features.items()
-        }
+        uneven = {k: t for k, t in features.items() if isinstance(t, _SPARSE | _RAGGED)}
+        return {**features, **{k: padded(k, t, spec.features[k]) for k, t in uneven.items()}}
 
 
 def found_label(plugin: InputPlugin, labels: Any) -> Feature | None:
@@ -88,22 +81,13 @@ def found_label(plugin: InputPlugin, labels: Any) -> Feature | None:
 def check_features(
     input_name: str, found: Mapping[str, Feature], expected: Mapping[str, Feature], source: str
 ) -> None:
-    problems = [
-        f"lacks {name}"
-        for name, feature in expected.items()
-        if name not in found and not feature.optional
-    ]
+    problems = [f"lacks {k}" for k in expected if k not in found and not expected[k].optional]
     problems += [f"has an extra {name}" for name in found if name not in expected]
-    problems += [
-        f"gives {name} as {found[name]}, not {feature}"
-        for name, feature in expected.items()
-        if name in found and not found[name].fits(feature)
-    ]
+    unfit = [name for name in expected if name in found and not found[name].fits(expected[name])]
+    problems += [f"gives {name} as {found[name]}, not {expected[name]}" for name in unfit]
     if problems:
-        raise DataError(
-            f"The input {input_name!r} disagrees with {source}: it {listing(problems)}.",
-            "Change one to match the other.",
-        )
+        problem = f"The input {input_name!r} disagrees with {source}: it {listing(problems)}."
+        raise DataError(problem, "Change one to match the other.")
 
 
 def check_while_running(spec: Spec, features: dict[str, Any], labels: Any) -> tuple[Any, Any]:
@@ -116,9 +100,8 @@ def check_while_running(spec: Spec, features: dict[str, Any], labels: Any) -> tu
         if spec.label and spec.label.classes:
             wrong = (labels < 0) | (tf.cast(labels, tf.int64) >= spec.label.classes)
             message = f"A label is outside 0..{spec.label.classes - 1}. The batch's largest is"
-            check = tf.raw_ops.Assert(
-                condition=~tf.reduce_any(wrong), data=[message, tf.reduce_max(labels)]
-            )
+            is_valid = ~tf.reduce_any(wrong)
+            check = tf.raw_ops.Assert(condition=is_valid, data=[message, tf.reduce_max(labels)])
             with tf.control_dependencies([check]):
                 labels = tf.identity(labels)
     return features, labels
@@ -134,16 +117,13 @@ def _describe(plugin: InputPlugin, what: str, tensor: Any, declared: Feature | N
     if isinstance(tensor, Mapping | tuple):
         raise DataError(f"{start} as several tensors.", "Give each a name of its own in one dict.")
     if not isinstance(tensor, _TENSOR):
-        raise DataError(
-            f"{start} as {type(tensor).__name__}.",
-            "Give a tensor, or for NumPy data return input_fns.Arrays(features, labels).",
-        )
+        fix = "Give a tensor, or for NumPy data return input_fns.Arrays(features, labels)."
+        raise DataError(f"{start} as {type(tensor).__name__}.", fix)
     layout = SPARSE if isinstance(tensor, _SPARSE) else None
     if isinstance(tensor, _RAGGED):
         if tensor.shape.rank != 2:
-            raise DataError(
-                f"{start} as ragged in more than a list for each row.", "Make it sparse."
-            )
+            problem = f"{start} as ragged in more than a list for each row."
+            raise DataError(problem, "Make it sparse.")
         return Feature(tensor.dtype, [None], layout=RAGGED)
     if tensor.shape.rank is None:
         if layout and not declared:  # Checked as it runs.
@@ -152,8 +132,6 @@ def _describe(plugin: InputPlugin, what: str, tensor: Any, declared: Feature | N
             raise DataError(f"{start} with no known shape.", "Declare it in features=.")
         return Feature(tensor.dtype, declared.shape, layout=layout)
     if tensor.shape.rank == 0 or (declared and tensor.shape.rank == len(declared.shape)):
-        raise DataError(
-            f"{start} with no batch dimension.",
-            'Add .batch(params["batch_size"]), or make a constant a param.',
-        )
+        problem = f"{start} with no batch dimension."
+        raise DataError(problem, 'Add .batch(params["batch_size"]), or make a constant a param.')
     return Feature(tensor.dtype, tensor.shape.as_list()[1:], layout=layout)

@@ -11,6 +11,12 @@ from export.loaders.loaded_graph import new_session_config
 from trainer.inputs.pipeline import InputPipeline
 from trainer.model.wrapper import Model
 
+# Keywords of RunConfig. TrainingHook does the saving, the summaries and the logging itself.
+NO_DEFAULT_HOOKS = {
+    "save_checkpoints_secs": None,
+    "save_summary_steps": 0,
+    "log_step_count_steps": None,
+}
 # Below this many multiplications a step, handing work to another core costs more than it saves.
 _TINY = 15_000_000
 _HEAVY_OPS = ("Conv", "BatchMatMul", "Einsum", "While", "Enter", "PartitionedCall", "RNN")

@@ -43,10 +43,8 @@ def _compare(wanted: Mapping[str, Any], saved: Mapping[str, list[int]], folder: 
         if saved.get(name) != shape
     ]
     if differences:
-        raise ConfigError(
-            f"The checkpoint in {folder} has other variables: {listing(differences, 3)}.",
-            "Use the params it was trained with, or a new --model_dir.",
-        )
+        problem = f"The checkpoint in {folder} has other variables: {listing(differences, 3)}."
+        raise ConfigError(problem, "Use the params it was trained with, or a new --model_dir.")
 
 
 def _saves_only(shapes: Mapping[str, list[int]], graph: tf.Graph) -> bool:
@@ -79,28 +77,22 @@ class TrainingVariables:
         self.are_finite = _all_finite(local)
         # Saving such a variable, as of batch normalisation, would wait for the other workers.
         on_read = tf.VariableSynchronization.ON_READ
-        is_shared = tf.distribute.has_strategy() and _spans_workers(strategy)
-        needs_own = is_shared and any(variable.synchronization == on_read for variable in variables)
-        self._own_saver = (
-            tf.compat.v1.train.Saver({v.op.name: v for v in local}) if needs_own else None
+        is_shared = tf.distribute.has_strategy() and (
+            strategy.num_replicas_in_sync > len(strategy.extended.worker_devices)
         )
+        needs_own = is_shared and any(variable.synchronization == on_read for variable in variables)
+        by_name = {variable.op.name: variable for variable in local}
+        self._own_saver = tf.compat.v1.train.Saver(by_name) if needs_own else None
 
     def saver(self, graph: tf.Graph) -> tf.compat.v1.train.Saver:
         return self._own_saver or _saver_of(self._scaffold, graph)
 
 
-def _spans_workers(strategy: tf.distribute.Strategy) -> bool:
-    return strategy.num_replicas_in_sync > len(strategy.extended.worker_devices)
-
-
 def _all_finite(variables: list[tf.Variable]) -> tf.Tensor:
     """Only trained weights must also be finite: other variables may hold infinity on purpose."""
+    floats = [variable for variable in variables if variable.dtype.is_floating]
     faults = [
-        tf.reduce_any(
-            ~tf.math.is_finite(variable) if variable.trainable else tf.math.is_nan(variable)
-        )
-        for variable in variables
-        if variable.dtype.is_floating
+        tf.reduce_any(~tf.math.is_finite(v) if v.trainable else tf.math.is_nan(v)) for v in floats
     ]
     return ~tf.reduce_any(tf.stack([False, *faults]))
 
@@ -157,9 +149,8 @@ class _ManagedSaver:
     def save(self, session: tf.compat.v1.Session, path: str, global_step: int, **_: Any) -> None:
         # The training loop ends the run over such weights, and says why.
         if global_step > self.checkpoints.step() and session.run(self.variables.are_finite):
-            self.checkpoints.save_unrecorded(
-                session, self.find_saver(), int(global_step), self.keep
-            )
+            saver = self.find_saver()
+            self.checkpoints.save_unrecorded(session, saver, int(global_step), self.keep)
 
 
 def _saver_of(scaffold: tf.compat.v1.train.Scaffold, graph: tf.Graph) -> tf.compat.v1.train.Saver:

@@ -1,28 +1,32 @@
-"""A model plugin as an Estimator: seeded, with its errors explained and its graphs kept."""
+"""A model plugin as an Estimator: seeded, its errors explained and its EstimatorSpec edited."""
 
 import contextlib
 import copy
 import dataclasses
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from estimator_base.bridge.internals import keep_keras_compile_args, warm_start_settings
-from estimator_base.errors import DataError, ModelError
+from estimator_base.errors import ConfigError, DataError, ModelError
 from estimator_base.user_code import failed_op_name, op_error_text, users_frames, wrap_user_errors
+from export.graphs.nodes import live_ancestors
 from export.graphs.signatures import Signature
 from export.saved_model.receivers import with_optional_features
 from input_fns.padding import restore_layout
 from model_fns.registry import ModelPlugin
 from trainer.inputs.validation import CHECK_SCOPE
-from trainer.model.spec_edits import forgotten_updates, with_keys, with_loss_by_row
 from trainer.plugins import seeded
 
-SpecEdit: TypeAlias = Callable[[tf.estimator.EstimatorSpec], tf.estimator.EstimatorSpec]
+EstimatorSpec: TypeAlias = tf.estimator.EstimatorSpec
+SpecEdit: TypeAlias = Callable[[EstimatorSpec], EstimatorSpec]
 _MODES = tf.estimator.ModeKeys
+_STATISTIC = r"moving_(mean|variance)(_\d+)?(/replica_\d+)?$"
+_SUBTRACTIONS = ("AssignSub", "AssignSubVariableOp")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +34,7 @@ class BuiltGraph:
     """One call of the model_fn."""
 
     graph: tf.Graph
-    spec: tf.estimator.EstimatorSpec
+    spec: EstimatorSpec
     has_own_saver: bool
     # Whether the trainer added batch-norm updates that the train_op left out.
     has_added_updates: bool
@@ -67,9 +71,7 @@ class ModelFnWrapper:
 
     def estimator(self, config: tf.estimator.RunConfig) -> tf.estimator.Estimator:
         warm_start = self.canned and warm_start_settings(self.canned)
-        return tf.estimator.Estimator(
-            self._model_fn, config=config, params=self.params, warm_start_from=warm_start
-        )
+        return tf.estimator.Estimator(self._model_fn, None, config, self.params, warm_start)
 
     @contextlib.contextmanager
     def explaining_failures(self) -> Iterator[None]:
@@ -82,20 +84,15 @@ class ModelFnWrapper:
 
     def _model_fn(
         self, features: Any, labels: Any, mode: str, params: dict[str, Any], config: Any
-    ) -> tf.estimator.EstimatorSpec:
+    ) -> EstimatorSpec:
         given = with_optional_features(features, params["spec"])
         features = restore_layout(given, params["spec"])
         with _running_plugin(self.name, params, f"in {mode_name(mode)} mode"):
             if self.canned:
                 spec = self.canned.model_fn(features, labels, mode, config)
             else:
-                spec = self.plugin.call(
-                    features=features,
-                    labels=labels,
-                    mode=mode,
-                    params=_Params(params),
-                    config=config,
-                )
+                arguments = {"features": features, "labels": labels, "mode": mode, "config": config}
+                spec = self.plugin.call(**arguments, params=_Params(params))
             if hasattr(spec, "as_estimator_spec"):  # A TPUEstimatorSpec.
                 spec = spec.as_estimator_spec()
         if not isinstance(spec, tf.estimator.EstimatorSpec) or spec.mode != mode:
@@ -133,9 +130,8 @@ class ModelFnWrapper:
         if "label value" in cause or "Labels must" in cause:
             cause = re.split(r"  Label values|\] \[Condition", cause)[0]
             cause = cause.removeprefix("assertion failed: [").rstrip(".")
-            return DataError(
-                f"A label is out of range: {cause}.", "Check the data and class count."
-            )
+            fix = "Check the data and class count."
+            return DataError(f"A label is out of range: {cause}.", fix)
         if op and (op.type.startswith(("Iterator", "MakeIterator")) or CHECK_SCOPE in op.name):
             return DataError(f"The input failed: {cause}")
         stack = op.traceback if op else []
@@ -167,9 +163,8 @@ def wrap_model(
     if not plugin.is_factory and any(map(plugin.takes, ("features", "labels", "mode"))):
         return ModelFnWrapper(plugin, params, None)
     with _running_plugin(plugin.name, params, "while making its Estimator"):
-        estimator = plugin.call(
-            config=config, params=copy.deepcopy(params), model_dir=config.model_dir
-        )
+        own_params = copy.deepcopy(params)
+        estimator = plugin.call(config=config, params=own_params, model_dir=config.model_dir)
     if not isinstance(estimator, tf.compat.v1.estimator.Estimator):
         raise ModelError(
             f"The factory {plugin.name!r} must return an Estimator; got "
@@ -184,3 +179,70 @@ def wrap_model(
 def _running_plugin(name: str, params: dict[str, Any], when: str) -> Iterator[None]:
     with wrap_user_errors(ModelError, f"The model {name!r}, {when},"), seeded(params["seed"]):
         yield
+
+
+def with_keys(spec: EstimatorSpec, keys: dict[str, tf.Tensor]) -> EstimatorSpec:
+    """Passes the keys through to the predictions, and to each export output that can hold them."""
+    if not keys:
+        return spec
+    predict = tf.estimator.export.PredictOutput
+    own = [predict(spec.predictions), *spec.export_outputs.values()]
+    named = (output.outputs.items() for output in own if isinstance(output, predict))
+    for name, tensor in itertools.chain(*named):
+        if name in keys and keys[name].op not in live_ancestors([tensor.op]):
+            problem = f"The --key column {name!r} has the name of a prediction."
+            raise ConfigError(problem, "Rename the column.")
+    outputs = {
+        name: predict(keys | output.outputs) if isinstance(output, predict) else output
+        for name, output in spec.export_outputs.items()
+    }
+    predictions = keys | predict(spec.predictions).outputs
+    return spec._replace(predictions=predictions, export_outputs=outputs)
+
+
+def with_init_fn(
+    spec: EstimatorSpec, load: Callable[[tf.compat.v1.Session], None]
+) -> EstimatorSpec:
+    """A scaffold's init_fn runs only where there is no checkpoint, and needs no training hook."""
+
+    def init_fn(scaffold: tf.compat.v1.train.Scaffold, session: tf.compat.v1.Session) -> None:
+        if spec.scaffold.init_fn:
+            spec.scaffold.init_fn(session)
+        load(session)
+
+    scaffold = tf.compat.v1.train.Scaffold(init_fn=init_fn, copy_from_scaffold=spec.scaffold)
+    return spec._replace(scaffold=scaffold)
+
+
+def with_loss_by_row(spec: EstimatorSpec, rows: tf.Tensor) -> EstimatorSpec:
+    """Estimator averages whatever the loss holds, so a copy for each row weights a short batch."""
+    # The hidden shape gets the copies past its check for a scalar.
+    copies = tf.compat.v1.placeholder_with_default(tf.fill([rows], spec.loss), None)
+    return spec._replace(loss=copies)
+
+
+def forgotten_updates(spec: EstimatorSpec) -> list[tf.Operation]:
+    """Returns the updates of each batch-norm statistic that the train_op never changes.
+
+    Without them the export would normalise by a mean of 0 and a variance of 1.
+    """
+    graph = tf.compat.v1.get_default_graph()
+    updates = defaultdict(list)
+    for op in (op for op in graph.get_operations() if op.type in _SUBTRACTIONS):
+        is_own = _replica_of(op.name) == _replica_of(graph.get_name_scope())
+        # One within a branch or a loop is not fetchable.
+        if is_own and graph.is_fetchable(op) and re.search(_STATISTIC, op.inputs[0].op.name):
+            updates[op.inputs[0].op.name].append(op)
+    if not updates:
+        return []
+    run = live_ancestors([getattr(spec.train_op, "op", spec.train_op)])
+    forgotten = (op for ops in updates.values() if run.isdisjoint(ops) for op in ops)
+    # A layer that training never passes through may need inputs that only serving has.
+    return [
+        op for op in forgotten if "Placeholder" not in {x.type for x in live_ancestors([op]) - run}
+    ]
+
+
+def _replica_of(name: str) -> str:
+    """Under a strategy the graph also holds the other replicas' ops, each in its own scope."""
+    return found[0] if (found := re.match(r"replica_\d+", name)) else ""

@@ -83,11 +83,8 @@ def charts_of(plots: Iterable[Plot], x: Axis | None = None) -> list[Chart]:
                 drawn.append(dataclasses.replace(series, points=points, style=style))
         if drawn:
             xs, ys = ([point[side] for one in drawn for point in one.points] for side in (0, 1))
-            charts.append(
-                Chart(
-                    plot.title, plot.x_label, drawn, x or Axis.of_numbers(xs), Axis.of_numbers(ys)
-                )
-            )
+            x_axis = x or Axis.of_numbers(xs)
+            charts.append(Chart(plot.title, plot.x_label, drawn, x_axis, Axis.of_numbers(ys)))
     return charts
 
 
@@ -100,10 +97,8 @@ def figure_of(plots: Sequence[Plot], title: str) -> "Figure":
     figure, grid = pyplot.subplots(1, len(plots), figsize=size, squeeze=False, layout="constrained")
     for axes, plot in zip(grid[0], plots, strict=True):
         for series in (series for series in plot.series if series.points):
-            style = {
-                "color": series.colour.upper(),
-                "marker": "o" if series.style == "marked" else "",
-            }
+            marker = "o" if series.style == "marked" else ""
+            style = {"color": series.colour.upper(), "marker": marker}
             axes.plot(*zip(*series.points, strict=True), label=series.name or "evaluation", **style)
         axes.set(xlabel=plot.x_label, xlim=(0, None))
         axes.set_title(plot.title, parse_math=False)
@@ -140,10 +135,8 @@ def scalar_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
 
 def learning_curves(history: History, min_points: int = 2) -> list[Plot]:
     """Returns a plot of both losses, and one of each metric that has enough points."""
-    losses = [
-        _series("training", history, "train_loss", "c0"),
-        _series("evaluation", history, "loss", "c1"),
-    ]
+    training = _series("training", history, "train_loss", "c0")
+    losses = [training, _series("evaluation", history, "loss", "c1")]
     plots = [Plot("loss", "step", losses)]
     for name in _metrics_in([history]):
         series = _series("", history, name, "c1")
@@ -156,10 +149,8 @@ def compared_curves(histories: Mapping[str, History]) -> list[Plot]:
     """Returns a plot for each metric, with a line for each run."""
     plots = []
     for name in ["train_loss", *_metrics_in(list(histories.values()))]:
-        lines = [
-            _series(run, history, name, colour_of(index))
-            for index, (run, history) in enumerate(histories.items())
-        ]
+        runs = enumerate(histories.items())
+        lines = [_series(run, history, name, colour_of(index)) for index, (run, history) in runs]
         if any(len(line.points) > 1 for line in lines):
             plots.append(Plot("training loss" if name == "train_loss" else name, "step", lines))
     return plots

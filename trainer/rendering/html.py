@@ -117,11 +117,8 @@ def signature_table(signature: "Signature", max_rows: int = 100) -> HtmlTable:
 
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
-    flags = {
-        f"--{k}": v
-        for k, v in settings.items()
-        if k not in ("params", *Config.names_tagged(Tag.HOUSEKEEPING))
-    }
+    hidden = ["params", *Config.names_tagged(Tag.HOUSEKEEPING)]
+    flags = {f"--{name}": value for name, value in settings.items() if name not in hidden}
     return {"--model": settings["model"], **settings["params"], **flags}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from estimator_base.cli.settings import setting, setting_like, switch, text, texts
+from estimator_base.cli.settings import FlagGroup, setting_like, texts
 from estimator_base.errors import ConfigError
 from estimator_base.plugins.registry import PluginRef
 from estimator_base.storage.folder import PathLike, Storage
@@ -15,6 +15,7 @@ from trainer.config import DataSource, EvaluateConfig, Paths, PluginConfig
 # Every report begins so, followed by the version of its layout.
 _OPENING = "<!doctype html>\n<!-- estimator-trainer report, format version "
 _FORMAT_VERSION = 1
+_report = FlagGroup("Report")
 
 
 def _folders(value: Any) -> tuple[str, ...]:
@@ -26,21 +27,20 @@ def _folders(value: Any) -> tuple[str, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class ReportConfig(PluginConfig):
-    folders: Paths = setting(
-        dataclasses.MISSING,
+    folders: Paths = _report.parsed(
         _folders,
-        "Report",
-        "The folders of runs, searches or retraining jobs. Several are compared.",
         "DIR [DIR ...]",
+        "The folders of runs, searches or retraining jobs. Several are compared.",
+        default=dataclasses.MISSING,
     )
     _: dataclasses.KW_ONLY
-    output: PathLike = setting("report.html", text, "Report", "The page to write.", "FILE")
-    overwrite: bool = setting(False, switch, "Report", "Replace a file that is not a report.")
-    slice_by: str | Sequence[str] = setting(
-        (), texts, "Report", "Give the metrics for each category or range of these columns.", "A,B"
+    output: PathLike = _report.string("FILE", "The page to write.", default="report.html")
+    overwrite: bool = _report.switch("Replace a file that is not a report.")
+    slice_by: str | Sequence[str] = _report.strings(
+        "Give the metrics for each category or range of these columns."
     )
-    export_dir: PathLike | None = setting(
-        None, text, "Report", "Where a job publishes. Default: <its folder>/export.", "DIR"
+    export_dir: PathLike | None = _report.string(
+        "DIR", "Where a job publishes. Default: <its folder>/export."
     )
     eval_data: DataSource = setting_like(
         EvaluateConfig, "eval_data", "Rows to score. Default: each run's evaluation rows."
@@ -68,10 +68,8 @@ def checked_output(config: ReportConfig) -> Path:
         if path.exists() and not config.overwrite:
             with path.open("rb") as file:
                 if file.read(len(_OPENING)) != _OPENING.encode():
-                    raise ConfigError(
-                        f"{path} exists, and is not a report.",
-                        "Give another --output, or add --overwrite.",
-                    )
+                    problem = f"{path} exists, and is not a report."
+                    raise ConfigError(problem, "Give another --output, or add --overwrite.")
     except OSError as error:
         raise _cannot_write(path, error) from None
     return path

@@ -41,15 +41,10 @@ class _Call(NamedTuple):
             metric = main_metric(metrics)
             scores = {"candidate": metrics.get(metric)}
         error = redacted(entry.get("error") or "", columns)
-        return cls(
-            entry["call"],
-            datetime.datetime.fromisoformat(entry["time"]).timestamp(),
-            entry["decision"],
-            metric,
-            scores.get("candidate"),
-            scores.get("served"),
-            error or "; ".join(entry.get("reasons") or ()),
-        )
+        time = datetime.datetime.fromisoformat(entry["time"]).timestamp()
+        why = error or "; ".join(entry.get("reasons") or ())
+        candidate, served = scores.get("candidate"), scores.get("served")
+        return cls(entry["call"], time, entry["decision"], metric, candidate, served, why)
 
     @property
     def when(self) -> str:
@@ -84,18 +79,15 @@ def job_view(job: JobStore, columns: Collection[str | None]) -> JobView:
     return JobView({name: counts[name] for name in lanes}, charts, lanes, axis, _listed(calls))
 
 
-def served_run(
-    job: JobStore, is_export_dir_given: bool
-) -> tuple[RunDir | None, Version | None, str]:
+def served_run(job: JobStore, has_export_dir: bool) -> tuple[RunDir | None, Version | None, str]:
     """Returns the run, its version if that is at hand, and a sentence on how sure this is."""
     if version := job.exports.latest():
         if promotion := job.promotion_of(version):
             return job.open_run(promotion.run), version, f"Version {version.number} is served."
         return None, None, f"The served version, {version.number}, was not made by this job."
-    if is_export_dir_given:
-        raise ConfigError(
-            f"{job.exports} holds no version.", "Check --export_dir, or leave it out."
-        )
+    if has_export_dir:
+        problem = f"{job.exports} holds no version."
+        raise ConfigError(problem, "Check --export_dir, or leave it out.")
     if not (published := [promotion for promotion in job.state.promotions if promotion.version]):
         return None, None, "It has published nothing yet."
     note = (
@@ -137,6 +129,5 @@ def _listed(calls: list[_Call]) -> HtmlTable:
         last, *earlier = group
         decision = f"{last.decision} ×{len(earlier) + 1:,}" if earlier else last.decision
         rows.append([last.when, decision, last.metric, last.candidate, last.served, last.why])
-    return HtmlTable(
-        ["time (UTC)", "decision", "metric", "candidate", "served", "why"], rows, _MAX_LISTED
-    )
+    head = ["time (UTC)", "decision", "metric", "candidate", "served", "why"]
+    return HtmlTable(head, rows, _MAX_LISTED)

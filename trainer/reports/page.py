@@ -1,29 +1,65 @@
 """One page from the folders of runs, searches and jobs, with several runs side by side."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from estimator_base.cli.settings import texts
-from estimator_base.display import Series
+from estimator_base.display import Plot, Series
 from estimator_base.errors import ConfigError, listing, suggest
 from estimator_base.plugins.loader import load_plugins
 from estimator_base.storage.folder import Storage, absolute_path
 from export.store import ExportStore
 from model_fns.tasks.classification import roc_plots
 from trainer.rendering.charts import Chart, charts_of, colour_of, compared_curves
-from trainer.rendering.html import HtmlTable, differing_settings, render
+from trainer.rendering.html import HtmlTable, differing_settings, redacted, render, setting_text
 from trainer.reports.config import ReportConfig
 from trainer.reports.job_view import JobView, job_view, served_run
 from trainer.reports.run_view import RunView, run_view
-from trainer.reports.search_view import SearchView, search_view
 from trainer.reports.slices import sliceable
 from trainer.retraining.job_store import JobStore
 from trainer.run_dir.run_dir import JOB, RUN, RunDir
-from trainer.tuning.study import Study
+from trainer.tuning.study import COMPLETE, PRUNED, Study
 
+_MAX_LISTED = 30
+_MAX_DRAWN = 1000
 _MAX_COMPARED_CURVES = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchView:
+    charts: list[Chart]
+    trials: HtmlTable
+
+
+def search_view(study: Study) -> SearchView:
+    metric = study.metric
+    best = 0.0 if study.best is None else study.trials[study.best].value or 0.0
+    # No complete trial is beyond the best, so the nearest to it come next either way.
+    ranked = sorted(
+        study.trials,
+        key=lambda t: (t.state != COMPLETE, t.value is None, abs((t.value or 0) - best)),
+    )
+    names = list(dict.fromkeys(itertools.chain(*(trial.params for trial in study.trials))))
+    rows = []
+    for trial in ranked:
+        cells = [
+            v if isinstance(v, float) else setting_text(v) for v in map(trial.params.get, names)
+        ]
+        cause = redacted(trial.short_error, ())
+        state = f"{trial.state}: {cause}" if cause else trial.state
+        rows.append([trial.number, state, trial.value, *cells])
+    drawn = ranked[:_MAX_DRAWN]
+    series = [
+        Series(state, [(t.number, t.value) for t in drawn if t.state == state], colour, "dots")
+        for state, colour in {PRUNED: "quiet", COMPLETE: "c0"}.items()
+    ]
+    if study.best is not None:
+        series.append(Series("best", [(study.best, best)], "c1", "dots"))
+    trials = HtmlTable(["trial", "state", metric, *names], rows, _MAX_LISTED)
+    return SearchView(charts_of([Plot(metric, "trial", series)]), trials)
 
 
 @dataclasses.dataclass
@@ -70,9 +106,7 @@ def _by_name(folders: list[Path]) -> dict[str, Path]:
 
 def _section(folder: Storage, config: ReportConfig) -> Section:
     if folder.exists(JOB.marker):
-        exports = (
-            Storage(absolute_path(config.export_dir)) if config.export_dir else folder / "export"
-        )
+        exports = Storage(absolute_path(config.export_dir or folder.path / "export"))
         job = JobStore.open(folder, ExportStore(exports))
         served, version, note = served_run(job, bool(config.export_dir))
         run = run_view(served, version)
@@ -114,11 +148,8 @@ def _compare(runs: Mapping[str, RunView]) -> ComparisonView:
         for index, (name, run) in enumerate(runs.items())
         if run.predictions
     ]
-    notes = [
-        f"Their {kind} differs."
-        for kind in ("data", "code")
-        if len({run.metadata.fingerprints[kind] for run in views}) > 1
-    ]
+    hashes = [run.metadata.fingerprints for run in views]
+    notes = [f"Their {k} differs." for k in ("data", "code") if len({h[k] for h in hashes}) > 1]
     rows = {run.predictions.rows_fingerprint if run.predictions else None for run in views}
     if len(rows) > 1 or None in rows:
         notes.append("They are not known to be scored on the same rows, so compare with care.")

@@ -101,13 +101,11 @@ class RunView:
         data.eval.check_not_empty()
         eval_set = EvalSet.of_pipeline(data.eval, spec, config.eval_steps)
         with contextlib.ExitStack() as stack:
-            version = self.version or stack.enter_context(
-                _temporary_export(self.run, config, plugins, data)
-            )
+            if not (version := self.version):
+                version = stack.enter_context(_temporary_export(self.run, config, plugins, data))
             self._read_signatures(version)
-            predictor = stack.enter_context(
-                load_predictor(version.path, self.metadata.settings.tags)
-            )
+            tags = self.metadata.settings.tags
+            predictor = stack.enter_context(load_predictor(version.path, tags))
             if not (task := task_of_export(predictor.signature(), eval_set)):
                 raise ConfigError(
                     "It has no output `probabilities`, `predictions` or `text` that fits its "
@@ -117,27 +115,16 @@ class RunView:
 
         names, columns = list(task.metrics), sliceable(spec)
         metrics = {name: scores.value(name) for name in names}
-        rows = [
-            ["this model", *metrics.values()],
-            ["a constant answer", *map(scores.baseline, names)],
-        ]
+        baselines = map(scores.baseline, names)
+        rows = [["this model", *metrics.values()], ["a constant answer", *baselines]]
         panel = task.panel(scores.raw, spec.class_names)
         self.notes += notes
-        self.left_out += [
-            f"It has no column {c} to slice by." for c in given.slice_by if c not in columns
-        ]
+        absent = [column for column in given.slice_by if column not in columns]
+        self.left_out += [f"It has no column {column} to slice by." for column in absent]
+        slices = [slice_table(c, eval_set, scores.raw) for c in given.slice_by if c in columns]
+        table, charts = HtmlTable(["", *names], rows), charts_of(panel.plots)
         self.predictions = PredictionsView(
-            len(eval_set),
-            data.eval.fingerprint(),
-            metrics,
-            HtmlTable(["", *names], rows),
-            panel,
-            charts_of(panel.plots),
-            [
-                slice_table(column, eval_set, scores.raw)
-                for column in given.slice_by
-                if column in columns
-            ],
+            len(eval_set), data.eval.fingerprint(), metrics, table, panel, charts, slices
         )
 
     def _read_signatures(self, version: SavedModelDir) -> None:
@@ -193,20 +180,16 @@ def _settings_for(metadata: RunMetadata, given: ReportConfig) -> EvaluateConfig:
         if (getattr(metadata.settings, name) or "").startswith("__main__:")
     }
     params = parse_params(given.params or {}).items()
-    settings["params"] = {
-        k: v for k, v in params if has_python_object(metadata.settings.params.get(k))
-    }
-    return EvaluateConfig(
-        plugins=given.plugins, tf1=given.tf1, eval_data=given.eval_data, **settings
-    )
+    stored = metadata.settings.params
+    settings["params"] = {name: v for name, v in params if has_python_object(stored.get(name))}
+    settings |= {"plugins": given.plugins, "tf1": given.tf1, "eval_data": given.eval_data}
+    return EvaluateConfig(**settings)
 
 
 def _open_data(run: RunDir, config: Config, plugins: Plugins, *, for_training: bool) -> Datasets:
     """It needs no checkpoint, and builds no model."""
     run_config, spec = Runtime().run_config(run.storage, config.seed or 0), run.trained.spec
-    return open_datasets(
-        plugins, config, run_config, spec=spec, prior=PriorSchema(), for_training=for_training
-    )
+    return open_datasets(plugins, config, run_config, spec, PriorSchema(), for_training)
 
 
 def _check_same_rows(run: RunDir, config: Config, plugins: Plugins, rows: str | None) -> list[str]:
@@ -239,10 +222,7 @@ def _temporary_export(
     if run.trained.fingerprints["code"] != plugins.code_fingerprint():
         raise ConfigError("Its export was not found, and its code has changed since.")
     plan = plan_run(config, plugins, run, Runtime(), for_training=False)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        stage_export(
-            plan, data, build_model(plan, data), ExportStore(Storage(Path(scratch)))
-        ) as staged,
-    ):
-        yield staged.folder
+    with tempfile.TemporaryDirectory() as scratch:
+        exports = ExportStore(Storage(Path(scratch)))
+        with stage_export(plan, data, build_model(plan, data), exports) as staged:
+            yield staged.folder

@@ -33,24 +33,18 @@ def sliceable(spec: Spec) -> list[str]:
 
 def slice_table(column: str, eval_set: EvalSet, predictions: Predictions) -> HtmlTable:
     if feature := eval_set.spec.features.get(column):
-        values = np.concatenate(
-            [batch.features[column].reshape(-1) for batch in eval_set.batches()]
-        )
+        values = np.concatenate([batch.features[column].ravel() for batch in eval_set.batches()])
         is_category = type_of(feature).is_categorical or values.dtype.kind in "OSUb"
     else:
         names = eval_set.spec.class_names
         values = np.array(names, object)[predictions.labels] if names else predictions.labels
         is_category = bool(names)
     slices = _categories(values) if is_category else _ranges(values)
-    found = [
-        [
-            name,
-            int(among.sum()),
-            *(predictions.value(metric, among) for metric in predictions.metric_names),
-        ]
-        for name, among in slices
-        if among.any()
-    ]
+    found = []
+    for name, among in slices:
+        if among.any():
+            scores = [predictions.value(metric, among) for metric in predictions.metric_names]
+            found.append([name, int(among.sum()), *scores])
     return HtmlTable([column, "rows", *predictions.metric_names], found)
 
 

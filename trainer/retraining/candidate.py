@@ -12,19 +12,13 @@ from trainer.pipeline import choose_runtime, train_and_evaluate
 from trainer.plan import RunPlan, build_model, load_data, plan_run
 from trainer.plugins import Plugins
 from trainer.result import HELD
+from trainer.retraining import change_detection
 from trainer.retraining.champion import Champion, reference_sample, write_reference
-from trainer.retraining.change_detection import (
-    data_seen,
-    is_repeat,
-    new_files,
-    reason_to_hold,
-    resumable_run,
-    source_files,
-)
+from trainer.retraining.change_detection import is_repeat, new_files
 from trainer.retraining.comparison import Comparison, plan_comparison
 from trainer.retraining.config import NONE, RetrainConfig
 from trainer.retraining.data_window import check_untouched
-from trainer.retraining.gate import NOT_JUDGED, Reason, Verdict
+from trainer.retraining.gate import NOT_JUDGED, Reason
 from trainer.retraining.job_store import JobStore
 from trainer.retraining.schema_diff import column_changes, drift, new_categories, signature_changes
 from trainer.retraining.state import HistoryEntry, Promotion, RunInputs
@@ -43,178 +37,158 @@ def train_candidate(config: RetrainConfig, job: JobStore, wanted: RunInputs) -> 
     """Reaches a decision, which the job's history entry then holds."""
     plugins = Plugins.from_config(config)
     wanted.code = plugins.code_fingerprint()
-    wanted.sources = source_files([origin.file for origin in plugins.origins()])
+    wanted.sources = change_detection.source_files([origin.file for origin in plugins.origins()])
     if is_repeat(job, wanted):
         job.leave_unchanged(wanted)
-        return
-    if reason := reason_to_hold(job, wanted):
+    elif reason := change_detection.reason_to_hold(job, wanted):
         job.save(decision=HELD, reasons=[reason])
-        return
-    champion = Champion.of(job)
-    inputs, plan, data, model = candidate = _choose_run(config, job, plugins, champion, wanted)
-    job.save(data=data_seen(job, inputs))
-    if is_repeat(job, inputs):  # Other files may well hold the same rows.
-        job.leave_unchanged(inputs)
-        return
-
-    _check_compatible(config, job, candidate, champion)
-    comparison = plan_comparison(config, plan, data, model, new_files(job, inputs))
-    reference = _reference_set(comparison, champion)
-    _note_drift(job, comparison, champion, reference)
-    job.begin(inputs, data.spec)
-    train_and_evaluate(plan, data, model)
-    if not (data.train and data.train.chunks):
-        check_untouched(inputs.files)  # This input has been reading all along.
-    with stage_export(plan, data, model, job.exports) as staged:
-        job.notes += plan.notes
-        while True:
-            verdict = comparison.judge(staged, champion, reference) if comparison else NOT_JUDGED
-            if _refuse_or_publish(job, inputs, staged, verdict, comparison, champion):
-                return
-            champion = Champion.of(job)  # Another job published first.
-            _check_compatible(config, job, candidate, champion)
-            reference = _reference_set(comparison, champion)
+    else:
+        _Retraining(config, job, plugins, Champion.of(job)).run(wanted)
 
 
-def _choose_run(
-    config: RetrainConfig,
-    job: JobStore,
-    plugins: Plugins,
-    champion: Champion | None,
-    wanted: RunInputs,
-) -> _Candidate:
-    """Opens the unfinished run, or a new one that is not yet the job's. It writes nothing."""
-    spec = champion.version.spec if champion else None
-    prior = PriorSchema(spec, job.state.split, spec.class_names if spec else ())
+@dataclasses.dataclass
+class _Retraining:
+    config: RetrainConfig
+    job: JobStore
+    plugins: Plugins
+    champion: Champion | None
+    # The rows kept from the champion's promotion.
+    reference: EvalSet | None = None
 
-    def build(inputs: RunInputs) -> _Candidate:
-        run = job.open_run(inputs.run)
-        run_config = config.for_run(
+    def run(self, wanted: RunInputs) -> None:
+        job, candidate = self.job, self._choose_run(wanted)
+        inputs, plan, data, model = candidate
+        job.save(data=change_detection.data_seen(job, inputs))
+        if is_repeat(job, inputs):  # Other files may well hold the same rows.
+            job.leave_unchanged(inputs)
+            return
+        self._check_compatible(candidate)
+        comparison = plan_comparison(self.config, plan, data, model, new_files(job, inputs))
+        if comparison:
+            self.reference = comparison.reference_set(self.champion)
+            self._note_drift(comparison)
+        job.begin(inputs, data.spec)
+        train_and_evaluate(plan, data, model)
+        if not (data.train and data.train.chunks):
+            check_untouched(inputs.files)  # This input has been reading all along.
+        with stage_export(plan, data, model, job.exports) as staged:
+            job.notes += plan.notes
+            while not self._gate_and_publish(inputs, staged, comparison):
+                self.champion = Champion.of(job)  # Another job published first.
+                self._check_compatible(candidate)
+                self.reference = comparison.reference_set(self.champion) if comparison else None
+
+    def _choose_run(self, wanted: RunInputs) -> _Candidate:
+        """Opens the unfinished run, or a new one that is not yet the job's. It writes nothing."""
+        config, job, champion = self.config, self.job, self.champion
+        if pending := change_detection.resumable_run(job, wanted):
+            candidate = self._build(pending)
+            if pending.files or candidate.data.fingerprint() == pending.rows:
+                if pending.digests != wanted.digests:
+                    job.notes.append("It finished an earlier call's run; newer files come next.")
+                return candidate
+        is_free = job.state.pending and not job.has_checkpoint(job.state.pending.run)
+        inputs = dataclasses.replace(wanted, run=job.state.runs_made + (0 if is_free else 1))
+        if config.warm_start:
+            inputs.warm_start = None if config.warm_start == NONE else str(config.warm_start)
+        elif champion and not champion.has_seen_held_out_rows(config):
+            inputs.warm_start = str(champion.warm_start_path)
+            made_from = set(champion.promotion.input_hashes if champion.promotion else ())
+            inputs.is_incremental = {inputs.settings, inputs.code} <= made_from
+        try:
+            candidate = self._build(inputs)
+        except NothingToLoad:
+            if config.warm_start:
+                raise
+            job.notes.append("None of the served weights fit, so it started from new ones.")
+            inputs.warm_start, inputs.is_incremental = None, False
+            candidate = self._build(inputs)
+        inputs.rows = candidate.data.fingerprint()
+        return candidate
+
+    def _build(self, inputs: RunInputs) -> _Candidate:
+        run = self.job.open_run(inputs.run)
+        spec = self.champion.version.spec if self.champion else None
+        config = self.config.for_run(
             model_dir=run.storage.path,
             export_dir=None,  # So that nothing could publish from this run past the gate.
             warm_start=inputs.warm_start,
-            data=inputs.data or config.data,
-            eval_data=inputs.eval_data or config.eval_data,
+            data=inputs.data or self.config.data,
+            eval_data=inputs.eval_data or self.config.eval_data,
         )
-        plan = plan_run(run_config, plugins, run, choose_runtime(run_config), prior=prior)
+        prior = PriorSchema(spec, self.job.state.split, spec.class_names if spec else ())
+        plan = plan_run(config, self.plugins, run, choose_runtime(config), prior=prior)
         plan = dataclasses.replace(plan, is_incremental=inputs.is_incremental)
         data = load_data(plan)
         model = build_model(plan, data)
         check_untouched(inputs.files)
         return _Candidate(inputs, plan, data, model)
 
-    if pending := resumable_run(job, wanted):
-        candidate = build(pending)
-        if pending.files or candidate.data.fingerprint() == pending.rows:
-            if pending.digests != wanted.digests:
-                job.notes.append("It finished an earlier call's run; newer files come next.")
-            return candidate
-    is_free = job.state.pending and not job.has_checkpoint(job.state.pending.run)
-    inputs = dataclasses.replace(wanted, run=job.state.runs_made + (0 if is_free else 1))
-    if config.warm_start:
-        inputs.warm_start = None if config.warm_start == NONE else str(config.warm_start)
-    elif champion and not champion.has_seen_held_out_rows(config):
-        inputs.warm_start = str(champion.warm_start_path)
-        made_from = set(champion.promotion.input_hashes if champion.promotion else ())
-        inputs.is_incremental = {inputs.settings, inputs.code} <= made_from
-    try:
-        candidate = build(inputs)
-    except NothingToLoad:
-        if config.warm_start:
-            raise
-        job.notes.append("None of the served weights fit, so it started from new ones.")
-        inputs.warm_start, inputs.is_incremental = None, False
-        candidate = build(inputs)
-    inputs.rows = candidate.data.fingerprint()
-    return candidate
+    def _check_compatible(self, candidate: _Candidate) -> None:
+        """Refuses columns or signatures that today's clients could not use."""
+        if not self.champion:
+            return
+        version, signatures = self.champion.version, candidate.model.signatures
+        columns = list(column_changes(version.spec, candidate.data.spec)) if version.spec else []
+        if self.champion.has_seen_held_out_rows(self.config):
+            columns.append("without --eval_data, it has trained on the rows that are now held out")
+        found = columns or list(signature_changes(signatures_in(version), signatures))
+        if found and not self.config.allow_changes:
+            raise (DataError if columns else ExportError)(
+                f"Compared with the served version {version.number}, {listing(found, 5)}. Nothing "
+                "was published.",
+                "Mend that or, once clients are ready for it, run once with --allow_changes.",
+            )
+        if found:
+            self.job.notes.append(f"Allowed: {listing(found, 5)}.")
 
+    def _note_drift(self, comparison: Comparison) -> None:
+        job, eval_set, is_new = self.job, comparison.eval_set, comparison.new_rows
+        metadata = job.open_run(job.state.last.run).metadata if job.state.last else None
+        if last_spec := metadata.spec if metadata else self.champion and self.champion.version.spec:
+            job.notes += new_categories(last_spec, eval_set.spec)
+        if self.reference:
+            rows = is_new if is_new is not None and is_new.any() else None
+            job.notes += drift(self.reference, reference_sample(eval_set, rows))
 
-def _check_compatible(
-    config: RetrainConfig, job: JobStore, candidate: _Candidate, champion: Champion | None
-) -> None:
-    """Refuses columns or signatures that today's clients could not use."""
-    if not champion:
-        return
-    version = champion.version
-    columns = list(column_changes(version.spec, candidate.data.spec)) if version.spec else []
-    if champion.has_seen_held_out_rows(config):
-        columns.append("without --eval_data, it has trained on the rows that are now held out")
-    found = columns or list(signature_changes(signatures_in(version), candidate.model.signatures))
-    if found and not config.allow_changes:
-        raise (DataError if columns else ExportError)(
-            f"Compared with the served version {version.number}, {listing(found, 5)}. Nothing was "
-            "published.",
-            "Mend that or, once clients are ready for it, run once with --allow_changes.",
+    def _gate_and_publish(
+        self, inputs: RunInputs, staged: StagedExport, comparison: Comparison | None
+    ) -> bool:
+        """Returns False if the version that it was judged against is no longer served."""
+        job, champion = self.job, self.champion
+        verdict = comparison.judge(staged, champion, self.reference) if comparison else NOT_JUDGED
+        served, files = champion.version if champion else None, inputs.files or {}
+        entry = HistoryEntry(
+            global_step=staged.manifest.global_step,
+            metrics=staged.manifest.metrics,
+            served=served.number if served else None,
+            gate_metric=verdict.metric,
+            gate_rows=verdict.rows,
+            scores=verdict.scores,
+            reasons=list(verdict.reasons.values()),
         )
-    if found:
-        job.notes.append(f"Allowed: {listing(found, 5)}.")
-
-
-def _reference_set(comparison: Comparison | None, champion: Champion | None) -> EvalSet | None:
-    if not (comparison and comparison.objective and champion):
-        return None
-    return champion.reference_set(comparison.eval_set.first.labels)
-
-
-def _note_drift(
-    job: JobStore,
-    comparison: Comparison | None,
-    champion: Champion | None,
-    reference: EvalSet | None,
-) -> None:
-    if not comparison:
-        return
-    eval_set, is_new = comparison.eval_set, comparison.new_rows
-    metadata = job.open_run(job.state.last.run).metadata if job.state.last else None
-    if last_spec := metadata.spec if metadata else champion and champion.version.spec:
-        job.notes += new_categories(last_spec, eval_set.spec)
-    if reference:
-        rows = is_new if is_new is not None and is_new.any() else None
-        job.notes += drift(reference, reference_sample(eval_set, rows))
-
-
-def _refuse_or_publish(
-    job: JobStore,
-    inputs: RunInputs,
-    staged: StagedExport,
-    verdict: Verdict,
-    comparison: Comparison | None,
-    champion: Champion | None,
-) -> bool:
-    """Returns False if the version that it was judged against is no longer served."""
-    served, files = champion.version if champion else None, inputs.files or {}
-    entry = HistoryEntry(
-        global_step=staged.manifest.global_step,
-        metrics=staged.manifest.metrics,
-        served=served.number if served else None,
-        gate_metric=verdict.metric,
-        gate_rows=verdict.rows,
-        scores=verdict.scores,
-        reasons=list(verdict.reasons.values()),
-    )
-    if Reason.CORRUPT_FILES in verdict.reasons:
-        job.set_quarantined(
-            [*job.state.quarantined, *(files[file][1] for file in new_files(job, inputs))]
+        if Reason.CORRUPT_FILES in verdict.reasons:
+            corrupt = [files[file][1] for file in new_files(job, inputs)]
+            job.set_quarantined(job.state.quarantined + corrupt)
+        if verdict.reasons:
+            job.refuse(entry)
+            return True
+        earlier = set(champion.promotion.input_hashes if champion and champion.promotion else ())
+        promotion = Promotion(
+            run=inputs.run,
+            fingerprints=staged.manifest.fingerprints,
+            replaces=entry["served"],
+            metric=verdict.metric,
+            cumulative_regression=verdict.cumulative_regression,
+            had_eval_data=bool(comparison and comparison.config.eval_data),
+            input_hashes=sorted(inputs.input_hashes),
+            changed_inputs=sorted(inputs.input_hashes - earlier),
+            new_files={file: found for file, found in files.items() if found[1] not in earlier},
         )
-    if verdict.reasons:
-        job.refuse(entry)
-        return True
-    earlier = set(champion.promotion.input_hashes if champion and champion.promotion else ())
-    promotion = Promotion(
-        run=inputs.run,
-        fingerprints=staged.manifest.fingerprints,
-        replaces=entry["served"],
-        metric=verdict.metric,
-        cumulative_regression=verdict.cumulative_regression,
-        had_eval_data=bool(comparison and comparison.config.eval_data),
-        input_hashes=sorted(inputs.input_hashes),
-        changed_inputs=sorted(inputs.input_hashes - earlier),
-        new_files={file: version for file, version in files.items() if version[1] not in earlier},
-    )
-    graph = comparison.eval_graph if comparison else None
-    job.begin_promotion(promotion, entry)
-    if comparison and graph:
-        write_reference(job.promotion_folder(inputs.run), comparison.eval_set, graph)
-    version = job.exports.publish_over(served, staged.folder)
-    job.end_promotion(promotion, version)
-    return bool(version)
+        graph = comparison.eval_graph if comparison else None
+        job.begin_promotion(promotion, entry)
+        if comparison and graph:
+            write_reference(job.promotion_folder(inputs.run), comparison.eval_set, graph)
+        version = job.exports.publish_over(served, staged.folder)
+        job.end_promotion(promotion, version)
+        return bool(version)

@@ -40,9 +40,8 @@ class Champion:
         if not (version := job.exports.latest()):
             return None
         if not version.has_graph:
-            raise ExportError(
-                f"The highest version, {version}, holds no model.", "Remove that folder."
-            )
+            problem = f"The highest version, {version}, holds no model."
+            raise ExportError(problem, "Remove that folder.")
         return cls(job, version, job.promotion_of(version))
 
     @functools.cached_property
@@ -60,9 +59,8 @@ class Champion:
     @property
     def warm_start_path(self) -> Path:
         """The export is best, as it has its own copy of any vocabulary file."""
-        return (
-            self.run.storage.path if not self.version.checkpoint and self.run else self.version.path
-        )
+        is_frozen = not self.version.checkpoint
+        return self.run.storage.path if is_frozen and self.run else self.version.path
 
     def has_seen_held_out_rows(self, config: RetrainConfig) -> bool:
         """With --eval_data it trained on all of --data, of which a fifth is now held out."""
@@ -76,10 +74,8 @@ class Champion:
         try:
             return EvalSet(_read_batches(str(file), labels_like), self.version.spec)
         except (tf.errors.OpError, ValueError) as error:
-            raise ConfigError(
-                f"Cannot use the kept rows in {file}: {op_error_text(error)[:200]}",
-                "Restore the file, or run once with --gate=none.",
-            ) from error
+            problem = f"Cannot use the kept rows in {file}: {op_error_text(error)[:200]}"
+            raise ConfigError(problem, "Restore the file, or run once with --gate=none.") from error
 
     def eval_graph(self) -> EvalGraph | None:
         """Returns the graph that was kept from its promotion."""
@@ -109,19 +105,16 @@ def write_reference(folder: Storage, eval_set: EvalSet, graph: EvalGraph) -> Non
         if content := graph.to_bytes():
             folder.write(_GRAPH_FILE, content)
     except (OSError, tf.errors.OpError) as error:
-        raise ConfigError(
-            f"Cannot write to {folder}: {op_error_text(error)} Nothing was published.",
-            "Check the folder's free space and permissions, then run the same command.",
-        ) from error
+        problem = f"Cannot write to {folder}: {op_error_text(error)} Nothing was published."
+        fix = "Check the folder's free space and permissions, then run the same command."
+        raise ConfigError(problem, fix) from error
 
 
 def _read_batches(file: str, labels_like: Any) -> Iterator[Batch]:
     for record in tf.compat.v1.io.tf_record_iterator(file, "GZIP"):
         tensors = tf.compat.v1.NameAttrList.FromString(record).attr
         arrays = {key: tf.make_ndarray(value.tensor) for key, value in tensors.items()}
-        features = {
-            k.removeprefix(_FEATURE): v for k, v in arrays.items() if k.startswith(_FEATURE)
-        }
+        features = {k.removeprefix(_FEATURE): arrays[k] for k in arrays if k.startswith(_FEATURE)}
         labels = [arrays[f"{_LABEL}{n}"] for n in range(len(arrays) - len(features))]
         yield Batch(features, tf.nest.pack_sequence_as(labels_like, labels or [None]))
 

@@ -20,9 +20,8 @@ _FILES_NAMED_IN_HISTORY = 20
 
 def wanted_inputs(config: RetrainConfig, job: JobStore) -> RunInputs:
     state = job.state
-    known = {
-        k: v for run in (state.last, state.pending) if run for k, v in (run.files or {}).items()
-    }
+    earlier_runs = filter(None, (state.last, state.pending))
+    known = {file: found for run in earlier_runs for file, found in (run.files or {}).items()}
     selector = FileSelector(known, config.settle_seconds, job.notes)
     given: list[Any] = [config.data, config.eval_data]
     paths = [[item for item in items if isinstance(item, str)] for items in given]
@@ -50,9 +49,7 @@ def _without_quarantined(
     config: RetrainConfig, job: JobStore, paths: list[str], files: FileVersions
 ) -> list[str]:
     """Trained on, they would hide among the good files from the next day on."""
-    quarantined = {
-        f: content for f, (_, content) in files.items() if content in job.state.quarantined
-    }
+    quarantined = {f: files[f][1] for f in files if files[f][1] in job.state.quarantined}
     job.set_quarantined([] if config.gate == NONE else quarantined.values())
     if not (job.state.quarantined and (others := paths_without(set(quarantined), paths))):
         return paths
@@ -131,11 +128,8 @@ def source_files(plugin_files: list[str | None]) -> dict[str, str]:
     loaded = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
     own = [file for file in loaded if isinstance(file, str) and "-packages" not in file]
     files = {os.path.realpath(file) for file in (*own, *plugin_files) if file}
-    return {
-        file: content_hash(file)
-        for file in sorted(files)
-        if path_exists(file) and not is_folder(file) and is_users_file(file)
-    }
+    present = (file for file in sorted(files) if path_exists(file) and not is_folder(file))
+    return {file: content_hash(file) for file in present if is_users_file(file)}
 
 
 def reason_to_hold(job: JobStore, now: RunInputs) -> str | None:
@@ -153,8 +147,5 @@ def _uses_changed_inputs(now: RunInputs, promotion: Promotion) -> bool:
     if now.files is None or now.input_hashes & set(promotion.changed_inputs):
         return True
     # A file that has only been added to still holds the same rows.
-    return any(
-        content_hash(file, size_in_stamp(stamp)) == content
-        for file, (stamp, content) in promotion.new_files.items()
-        if file in now.files
-    )
+    kept = (item for item in promotion.new_files.items() if item[0] in now.files)
+    return any(content_hash(file, size_in_stamp(stamp)) == was for file, (stamp, was) in kept)

@@ -51,17 +51,19 @@ class Comparison:
     def eval_graph(self) -> EvalGraph:
         return self._graph_of(self.model.estimator, self.eval_set.spec)
 
+    def reference_set(self, champion: Champion | None) -> EvalSet | None:
+        labels = self.eval_set.first.labels
+        return champion.reference_set(labels) if champion and self.objective else None
+
     def judge(
         self, staged: StagedExport, champion: Champion | None, reference: EvalSet | None
     ) -> Verdict:
         if not (objective := self.objective):
             return NOT_JUDGED
         promotion = champion.promotion if champion else None
-        regression = (
-            promotion.cumulative_regression
-            if promotion and promotion.metric == objective.metric
-            else 0.0
-        )
+        regression = 0.0
+        if promotion and promotion.metric == objective.metric:
+            regression = promotion.cumulative_regression
         with contextlib.ExitStack() as stack:
             if ours := self._export_scorer(staged, objective.metric, stack):
                 theirs = champion and self._champion_by_export(champion, stack)
@@ -69,13 +71,8 @@ class Comparison:
                 session = _restored(self.eval_graph, staged.checkpoint, stack)
                 ours = GraphScorer(session, self.eval_set.spec, objective)
                 theirs = champion and self._champion_by_graph(champion, objective, stack)
-            gate = Gate(
-                objective,
-                self.config.gate_tolerance,
-                self.config.gate_threshold,
-                ours,
-                theirs or None,
-            )
+            tolerance, threshold = self.config.gate_tolerance, self.config.gate_threshold
+            gate = Gate(objective, tolerance, threshold, ours, theirs or None)
             try:
                 return gate.judge(self.eval_set, self.new_rows, reference, regression)
             except (tf.errors.OpError, DataError, ExportError) as error:
@@ -110,9 +107,8 @@ class Comparison:
         if not (champion.checkpoint and version.spec):
             raise _not_comparable(f"{version} has no checkpoint to measure {metric} on.")
         try:
-            return GraphScorer(
-                _restored(graph, champion.checkpoint, stack), version.spec, objective
-            )
+            session = _restored(graph, champion.checkpoint, stack)
+            return GraphScorer(session, version.spec, objective)
         except tf.errors.OpError as error:
             raise _not_comparable(op_error_text(error)[:300]) from error
 
@@ -125,9 +121,8 @@ class Comparison:
         trained = champion.run.trained.settings.params if champion.run else {}
         params = self.model.wrapper.params | trained | {"spec": version.spec}
         config = self.model.estimator.config
-        return self._graph_of(
-            wrap_model(plugins.model, params, config).estimator(config), version.spec
-        )
+        estimator = wrap_model(plugins.model, params, config).estimator(config)
+        return self._graph_of(estimator, version.spec)
 
     def _graph_of(self, estimator: tf.estimator.Estimator, spec: Spec) -> EvalGraph:
         return EvalGraph.on_placeholders(estimator, spec, self.eval_set.first.labels)
@@ -140,10 +135,8 @@ def plan_comparison(
     if not data.eval:
         if config.gate == NONE:
             return None
-        raise ConfigError(
-            "The gate needs evaluation data, and this input gives none.",
-            "Name one with --eval_input, or publish every model with --gate=none.",
-        )
+        fix = "Name one with --eval_input, or publish every model with --gate=none."
+        raise ConfigError("The gate needs evaluation data, and this input gives none.", fix)
     eval_set, new_rows = EvalSet.of_pipeline(data.eval, data.spec, config.eval_steps), None
     if data.eval.chunks and data.eval.chunks.sources:
         files, counts = zip(*data.eval.chunks.sources, strict=True)
@@ -159,10 +152,8 @@ def _objective(gate: str | None, task: Task | None, model: Model, spec: Spec) ->
         own.remove("loss")  # It is in units that differ from one run to the next.
     objective = Objective.parse(gate or main_metric(of_export or own))
     if objective.metric not in (known := {*own, *of_export}):
-        raise ConfigError(
-            f"The gate cannot use the metric {objective.metric!r} for this model.",
-            suggest(objective.metric, known),
-        )
+        problem = f"The gate cannot use the metric {objective.metric!r} for this model."
+        raise ConfigError(problem, suggest(objective.metric, known))
     return objective
 
 

@@ -9,16 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from estimator_base.errors import ConfigError, DataError, TryAgainLater, listing
-from estimator_base.storage.data_files import (
-    expand,
-    file_digest,
-    file_stamp,
-    files_open_for_writing,
-    is_folder,
-    list_children,
-    list_files,
-    modified_at,
-)
+from estimator_base.storage import data_files
+from estimator_base.storage.data_files import file_stamp, is_folder, list_files
 from trainer.retraining.state import FileVersions
 
 # What programs add to the name of a file until it is whole.
@@ -41,7 +33,8 @@ class FileSelector:
 
     def choose(self, patterns: Sequence[str], window: int | None) -> list[str]:
         """Returns the files and folders to read."""
-        paths = list(dict.fromkeys(path for pattern in patterns for path in expand(pattern)))
+        matches = (path for pattern in patterns for path in data_files.expand(pattern))
+        paths = list(dict.fromkeys(matches))
         if window and len(patterns) == 1 and is_folder(patterns[0]):
             if not (partitions := _partitions_in(patterns[0])):
                 raise ConfigError(
@@ -60,9 +53,8 @@ class FileSelector:
         if busy and not chosen:
             raise TryAgainLater(f"Still being written: {busy}.", "Try again later, or remove that.")
         if patterns and not chosen:
-            raise DataError(
-                f"There are no files in {listing(patterns)}.", "Check the job that writes them."
-            )
+            problem = f"There are no files in {listing(patterns)}."
+            raise DataError(problem, "Check the job that writes them.")
         self._notes += [f"Left out as still being written: {busy}."] if busy else []
         return chosen
 
@@ -88,14 +80,14 @@ class FileSelector:
         new = {file for file in files if self._known.get(file, [None])[0] != stamps[file]}
         busy = {file for file in new if re.search(_UNFINISHED, file)}
         if new - busy:
-            age = time.time() - max(map(modified_at, new - busy)) / 1e9
+            age = time.time() - max(map(data_files.modified_at, new - busy)) / 1e9
             time.sleep(min(self._settle_seconds, max(0.0, self._settle_seconds - age)))
-            busy |= files_open_for_writing(new)
+            busy |= data_files.files_open_for_writing(new)
         return busy | {file for file in new if file_stamp(file) != stamps[file]}
 
 
 def paths_without(files: set[str], paths: Sequence[str], *, may_divide: bool = True) -> list[str]:
-    """Drops child path that holds one of the files, or only that part of it which does."""
+    """Drops each path that holds one of the files, or only that part of it which does."""
     left = []
     for path in paths:
         if not files or files.isdisjoint(map(str, list_files([path]))):
@@ -108,17 +100,14 @@ def paths_without(files: set[str], paths: Sequence[str], *, may_divide: bool = T
 def content_hash(file: str, size: float = math.inf) -> str:
     """Hashes a file, or its first `size` bytes. One that is gone counts as empty."""
     try:
-        return file_digest(file, size).hex()[:20]
+        return data_files.file_digest(file, size).hex()[:20]
     except FileNotFoundError:
         return hashlib.sha256().hexdigest()[:20]
 
 
 def check_untouched(files: FileVersions | None) -> None:
-    changed = [
-        f
-        for f, (was, content) in (files or {}).items()
-        if file_stamp(f) != was and content_hash(f) != content
-    ]
+    touched = {f: was for f, (stamp, was) in (files or {}).items() if file_stamp(f) != stamp}
+    changed = [file for file, content in touched.items() if content_hash(file) != content]
     if changed:
         raise TryAgainLater(f"{listing(changed, 3)} changed while it was read.", "Try again later.")
 
@@ -128,7 +117,7 @@ def _partitions_in(folder: str) -> list[str] | None:
 
     Sub-folders named by words, or by small numbers, are the classes of a set of images.
     """
-    children = list_children(folder)
+    children = data_files.list_children(folder)
     if folders := [child for child in children if is_folder(child)]:
         is_dated = all(re.search(_YEAR, child.name) for child in folders)
         return [day for child in folders for day in _days_in(child, folder)] if is_dated else None
@@ -139,7 +128,7 @@ def _partitions_in(folder: str) -> list[str] | None:
 def _days_in(folder: Path, top: str) -> list[str]:
     """Goes down from a year or a month, as in 2024/01/31 or year=2024/month=1/day=31."""
     numbers = re.findall(r"\d+", os.path.relpath(folder, top))
-    inner = [child for child in list_children(folder) if re.search(r"\d", child.name)]
+    inner = [child for child in data_files.list_children(folder) if re.search(r"\d", child.name)]
     is_a_day = len(numbers) >= 3 or len("".join(numbers)) >= 8
     if is_a_day or not inner or not all(map(is_folder, inner)):
         return [str(folder)]
@@ -156,12 +145,9 @@ def _oldest_first(paths: Sequence[str]) -> list[str]:
             return sorted(paths, key=lambda path: (dates[path][0], _numbers(names[path])))
         if len({re.sub(r"\d+", "0", name) for name in names.values()}) == 1:
             return sorted(paths, key=lambda path: _numbers(names[path]))
-    return sorted(paths, key=lambda path: (_written_at(path), path))
+    times = {p: max(map(data_files.modified_at, list_files([p])), default=0) for p in paths}
+    return sorted(paths, key=lambda path: (times[path], path))
 
 
 def _numbers(name: str) -> list[int]:
     return list(map(int, re.findall(r"\d+", name)))
-
-
-def _written_at(path: str) -> int:
-    return max(map(modified_at, list_files([path])), default=0)

@@ -55,9 +55,7 @@ class Verdict:
     cumulative_regression: float = 0.0
 
     def note(self, **scores: float) -> None:
-        self.scores |= {
-            name: value if math.isfinite(value) else None for name, value in scores.items()
-        }
+        self.scores |= {k: value if math.isfinite(value) else None for k, value in scores.items()}
 
     def refuse(self, reason: Reason, figure: str = "") -> None:
         self.reasons[reason] = reason.value.format(figure)
@@ -91,13 +89,10 @@ class Gate:
         reference: EvalSet | None = None,
         earlier_regression: float = 0.0,
     ) -> Verdict:
-        """Applies every rule.
+        """Applies every rule to rows that neither model has trained on.
 
-        Args:
-            eval_set: Rows that neither model has trained on.
-            new_rows: Marks those from files which the last call did not see.
-            reference: The rows kept from the champion's promotion.
-            earlier_regression: How far the champion already was below the best before it.
+        `new_rows` marks those of new files, and `reference` is from the champion's promotion.
+        `earlier_regression` is how far the champion already was below the best before it.
         """
         metric, all_rows = self.objective.metric, eval_set.all_rows
         verdict, candidate = Verdict(metric, len(eval_set)), evaluate(self.candidate, eval_set)
@@ -155,15 +150,10 @@ class Gate:
         """Drift may cost something on the old rows, but then it shows as a gain on the new."""
         assert self.champion is not None
         metric, gain = self.objective.metric, self.objective.gain
-        candidate, champion = (
-            evaluate(self.candidate, reference),
-            evaluate(self.champion, reference),
-        )
-        now, before, baseline = (
-            candidate.value(metric),
-            champion.value(metric),
-            champion.baseline(metric),
-        )
+        candidate = evaluate(self.candidate, reference)
+        champion = evaluate(self.champion, reference)
+        now, before = candidate.value(metric), champion.value(metric)
+        baseline = champion.baseline(metric)
         verdict.note(candidate_on_kept_rows=now, served_on_kept_rows=before)
         at_best = candidate.debiased(metric) if has_learnt else now
         if not gain(at_best, baseline) >= _MIN_REFERENCE_LIFT * gain(before, baseline):

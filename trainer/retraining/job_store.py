@@ -60,10 +60,9 @@ class JobStore:
                 with job._logging_call(), stoppable():
                     yield job
         except OSError as error:
-            raise ConfigError(
-                f"Cannot use {error.filename or folder}: {error.strerror}.",
-                "Check its permissions and the free space, then run the same command.",
-            ) from error
+            problem = f"Cannot use {error.filename or folder}: {error.strerror}."
+            fix = "Check its permissions and the free space, then run the same command."
+            raise ConfigError(problem, fix) from error
 
     def run_folder(self, run: int) -> Storage:
         return self.storage / f"runs/{run:06}"
@@ -87,9 +86,8 @@ class JobStore:
         """Returns None unless this job published the version, or the one that it restores."""
         for promotion in self.state.promotions:
             if promotion.version == version.original_number and version.manifest:
-                return (
-                    promotion if version.manifest.fingerprints == promotion.fingerprints else None
-                )
+                is_same = version.manifest.fingerprints == promotion.fingerprints
+                return promotion if is_same else None
         return None
 
     def withdrawn(self) -> list[Promotion]:

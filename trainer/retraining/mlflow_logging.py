@@ -44,9 +44,8 @@ def _log(job: JobStore, entry: HistoryEntry) -> None:
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME", job.storage.name)
     found = mlflow.get_experiment_by_name(name)
     if found and found.lifecycle_stage == "deleted":
-        raise ConfigError(
-            f"The experiment {name} is deleted.", "Restore it, or set MLFLOW_EXPERIMENT_NAME."
-        )
+        problem = f"The experiment {name} is deleted."
+        raise ConfigError(problem, "Restore it, or set MLFLOW_EXPERIMENT_NAME.")
     metadata = job.open_run(entry["run"]).metadata
     settings = metadata.settings.to_json() | metadata.settings.params if metadata else {}
     settings["export_dir"] = job.exports  # A job's run publishes nothing by itself.
@@ -62,9 +61,7 @@ def _log(job: JobStore, entry: HistoryEntry) -> None:
         numbers = {legal_name(k): v for k, v in scores.items() if isinstance(v, int | float)}
         mlflow.log_metrics(numbers, step=entry["global_step"])
         made = [p.version for p in job.state.promotions if p.run == entry["run"]]
-        if copies := [
-            version for version in job.exports.versions() if version.original_number in made
-        ]:
+        if copies := [v for v in job.exports.versions() if v.original_number in made]:
             _log_model(copies[0])
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from estimator_base.display import format_number
 from estimator_base.errors import listing
-from export.graphs.signatures import Signature
+from export.graphs.signatures import Signatures
 from input_fns import Feature, Spec
 from input_fns.feature_types import type_of
 from trainer.evaluation.eval_set import EvalSet
@@ -38,9 +38,7 @@ def column_changes(before: Spec, now: Spec) -> Iterator[str]:
         yield f"the classes were {was} and are now {are}"
 
 
-def signature_changes(
-    before: Mapping[str, Signature], now: Mapping[str, Signature]
-) -> Iterator[str]:
+def signature_changes(before: Signatures, now: Signatures) -> Iterator[str]:
     """Yields what would fail a request that works today, or change the form of its reply."""
     for name, was in before.items():
         if name not in now or now[name].method != was.method:
@@ -97,9 +95,8 @@ def _shifted_mean(before: NDArray[Any], now: NDArray[Any]) -> str | None:
         old_mean, mean = (values.mean() for values in known)
         if abs(mean - old_mean) > max(_MIN_DEVIATIONS * known[0].std(), _MIN_ERRORS * error):
             return f"the mean went from {format_number(old_mean)} to {format_number(mean)}"
-    return _shifted_share(
-        *(np.where(np.isnan(values), "", "any number") for values in (before, now))
-    )
+    presence = (np.where(np.isnan(values), "", "any number") for values in (before, now))
+    return _shifted_share(*presence)
 
 
 def _decoded(value: Any) -> Any:
@@ -108,9 +105,7 @@ def _decoded(value: Any) -> Any:
 
 def _shifted_share(before: NDArray[Any], now: NDArray[Any]) -> str | None:
     was, are = (Counter(map(_decoded, values.tolist())) for values in (before, now))
-    shares = {
-        value: (was[value] / len(before), are[value] / len(now)) for value in sorted(was | are)
-    }
+    shares = {key: (was[key] / len(before), are[key] / len(now)) for key in sorted(was | are)}
     value = max(shares, key=lambda value: abs(shares[value][1] - shares[value][0]))
     error = 0.5 * math.sqrt(1 / len(before) + 1 / len(now))
     if abs(shares[value][1] - shares[value][0]) <= max(_MIN_SHARE, _MIN_ERRORS * error):

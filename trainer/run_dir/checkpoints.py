@@ -1,8 +1,10 @@
-"""The checkpoints in a run's folder."""
+"""The checkpoints in a run's folder. Those that other code left are never deleted or replaced."""
 
 import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
 
 import tensorflow as tf
 from google.protobuf import text_format
@@ -12,20 +14,15 @@ from estimator_base.failpoints import failpoint
 from estimator_base.storage.folder import Storage
 from estimator_base.user_code import op_error_text
 from trainer.config import DEFAULT_KEPT
-from trainer.run_dir.external_checkpoints import (
-    CHECKPOINT_FILE,
-    STATE_FILE,
-    find_external_checkpoints,
-    name_in,
-    stated_paths,
-    step_if_known,
-    step_of,
-)
 from trainer.run_dir.metadata import RunMetadata
 
+Saver: TypeAlias = tf.compat.v1.train.Saver
 _PREFIX = "model.ckpt"
 _ORIGINAL_STATE_FILE = "checkpoint.original"
 _LARGE_GRAPH_BYTES = 16 * 2**20
+STATE_FILE = "checkpoint"
+# A file or folder of a checkpoint, finished or not. The first group is the checkpoint's name.
+CHECKPOINT_FILE = re.compile(r"(.+?)(_temp\w*|\.(index|meta|data-\d+-of-\d+)(\.te?mp\w*)?)")
 
 
 def is_small_graph(graph: tf.Graph) -> bool:
@@ -65,9 +62,8 @@ class CheckpointManager:
         names = map(name_in, stated_paths(self.folder) or ())
         foreign = (name for name in names if not re.fullmatch(r"model\.ckpt-\d+", name))
         since = {name: step_if_known(self.folder.path / name) for name in foreign}
-        return {
-            name: step for name, step in since.items() if step is not None
-        } | metadata.external_checkpoints
+        known = {name: step for name, step in since.items() if step is not None}
+        return known | metadata.external_checkpoints
 
     def steps(self) -> list[int]:
         """Returns the steps of the finished checkpoints, corrupt or not, in order."""
@@ -77,11 +73,8 @@ class CheckpointManager:
         recorded = metadata.global_step if metadata else 0
         # Stock Estimator, if it has trained here, wrote the state file alone.
         last = max([recorded, *external, *on_disk.intersection(self._stated_steps() or ())])
-        return [
-            step
-            for step in sorted(on_disk)
-            if step == last or (step < last and self.folder.exists(f"{self._name(step)}.index"))
-        ]
+        indexed = (step for step in on_disk if self.folder.exists(f"{self._name(step)}.index"))
+        return sorted({step for step in indexed if step < last} | (on_disk & {last}))
 
     def latest(self) -> str | None:
         """Returns the newest that is not corrupt."""
@@ -119,9 +112,7 @@ class CheckpointManager:
     def has_damaged_state_file(self) -> bool:
         return self.folder.exists(STATE_FILE) and self._stated_steps() is None
 
-    def save(
-        self, session: tf.compat.v1.Session, saver: tf.compat.v1.train.Saver, step: int
-    ) -> None:
+    def save(self, session: tf.compat.v1.Session, saver: Saver, step: int) -> None:
         """The caller then writes the metadata, and prunes."""
         failpoint("checkpoint.save")
         try:
@@ -129,14 +120,13 @@ class CheckpointManager:
             saver.save(session, self._path(step), write_meta_graph=with_graph, write_state=False)
             self.folder.commit(*self.files_of(step))
         except (OSError, tf.errors.OpError) as error:
-            raise ConfigError(
-                f"Cannot save step {step:,} in {self.folder}: {op_error_text(error)}",
-                "Check the folder's free space and permissions, then run the same command.",
-            ) from error
+            problem = f"Cannot save step {step:,} in {self.folder}: {op_error_text(error)}"
+            fix = "Check the folder's free space and permissions, then run the same command."
+            raise ConfigError(problem, fix) from error
         self._is_valid[step] = True
 
     def save_unrecorded(
-        self, session: tf.compat.v1.Session, saver: tf.compat.v1.train.Saver, step: int, keep: int
+        self, session: tf.compat.v1.Session, saver: Saver, step: int, keep: int
     ) -> None:
         """Saves as stock Estimator does: the state file alone makes it count."""
         self.save(session, saver, step)
@@ -194,11 +184,8 @@ class CheckpointManager:
         return f"{_PREFIX}-{digits}"
 
     def _external_names(self) -> dict[int, str]:
-        return {
-            step: name
-            for name, step in self.external.items()
-            if step is not None and self.folder.exists(f"{name}.index")
-        }
+        steps = {name: step for name, step in self.external.items() if step is not None}
+        return {step: name for name, step in steps.items() if self.folder.exists(f"{name}.index")}
 
     def _named_files(self) -> list[tuple[str, str]]:
         files = self.folder.names()
@@ -229,10 +216,8 @@ class CheckpointManager:
             except (FileNotFoundError, IsADirectoryError):
                 continue
             except OSError as error:
-                raise ConfigError(
-                    f"Cannot read {self.folder / file}: {error.strerror}.",
-                    "Check its permissions and its disk.",
-                ) from None
+                problem = f"Cannot read {self.folder / file}: {error.strerror}."
+                raise ConfigError(problem, "Check its permissions and its disk.") from None
 
 
 def _matches_checksums(checkpoint: str) -> bool:
@@ -246,3 +231,69 @@ def _matches_checksums(checkpoint: str) -> bool:
     except (tf.errors.OpError, RuntimeError, ValueError, IndexError):
         return False
     return bool(dtypes)
+
+
+def step_of(checkpoint: str) -> int:
+    if (step := step_if_known(Path(checkpoint))) is None:
+        raise ConfigError(f"{checkpoint} has no global step.", "Use another checkpoint.")
+    return step
+
+
+def step_if_known(checkpoint: Path) -> int | None:
+    """Only Estimator's usual name is sure to end in the step."""
+    if found := re.fullmatch(r"model\.ckpt-(\d+)", checkpoint.name):
+        return int(found[1])
+    try:
+        reader = tf.compat.v1.train.NewCheckpointReader(str(checkpoint))
+        return int(reader.get_tensor(tf.compat.v1.GraphKeys.GLOBAL_STEP))
+    except (tf.errors.OpError, RuntimeError, ValueError, IndexError):
+        return None
+
+
+def stated_paths(folder: Storage) -> list[str] | None:
+    """Returns what the state file lists, the latest last, or None if it is missing or damaged."""
+    state = tf.compat.v1.train.generate_checkpoint_state_proto("/", "")
+    state.Clear()
+    try:
+        text_format.Parse(folder.read(STATE_FILE).decode(), state)
+    except (FileNotFoundError, IsADirectoryError, ValueError, text_format.ParseError):
+        return None
+    latest = state.model_checkpoint_path
+    others = [path for path in state.all_model_checkpoint_paths if path != latest]
+    return [*others, latest] if latest else None
+
+
+def name_in(path: str) -> str:
+    """The folder may have been moved or copied since a path was stated, even from Windows."""
+    return re.split(r"[/\\]", path)[-1]
+
+
+def find_external_checkpoints(folder: Storage) -> dict[str, int | None]:
+    """Returns each checkpoint's step by its name, or None for one that the run does not rest on.
+
+    Those are the unfinished ones, and any beyond the one that the state file calls the latest.
+    """
+    files = (CHECKPOINT_FILE.fullmatch(name) for name in folder.names())
+    names = sorted({found[1] for found in files if found})
+    indexed = {n: step_if_known(folder.path / n) for n in names if folder.exists(f"{n}.index")}
+    steps = {name: step for name, step in indexed.items() if step is not None}
+    by_step = {step: name for name, step in steps.items()}
+    latest = name_in((stated_paths(folder) or [""])[-1])
+    if latest in steps:
+        by_step = {step: name for step, name in by_step.items() if step < steps[latest]}
+        by_step[steps[latest]] = latest
+    return dict.fromkeys(names) | {name: step for step, name in by_step.items()}
+
+
+def check_resumes_from_latest(folder: Storage, latest: str | None) -> None:
+    """Refuses to go on from other weights than Estimator would, or from none."""
+    stated = (stated_paths(folder) or [""])[-1]
+    if stated and name_in(stated) != Path(latest or "").name:
+        raise ConfigError(
+            f"{folder / STATE_FILE} names {stated} as the latest checkpoint, but {folder} has no "
+            "whole checkpoint of that name with a global step.",
+            "Copy its files there, or name another in that file.",
+        )
+    if not latest and folder.names("*.index"):
+        fix = "Use a new --model_dir, and --warm_start to take weights from one."
+        raise ConfigError(f"No checkpoint in {folder} is whole and has a global step.", fix)

@@ -85,7 +85,6 @@ def _explaining_a_full_disk(folder: Storage) -> Iterator[None]:
         cause = next((text for text in _FULL_DISK if text in str(error)), None)
         is_from_a_write = isinstance(error, OSError) or isinstance(error.__cause__, OSError)
         if cause and (is_from_a_write or str(folder) in str(error)):
-            raise ConfigError(
-                f"Cannot write to {folder}: {cause}.", "Add free space, then run the same command."
-            ) from error
+            problem = f"Cannot write to {folder}: {cause}."
+            raise ConfigError(problem, "Add free space, then run the same command.") from error
         raise

@@ -102,10 +102,8 @@ class RunMetadata:
         return {name: value for name, value in entry.items() if name != "step"}
 
     def to_json(self) -> Document:
-        return to_document(self) | {
-            "settings": self.settings.to_json(),
-            "spec": self.spec.to_json(),
-        }
+        nested = {"settings": self.settings.to_json(), "spec": self.spec.to_json()}
+        return to_document(self) | nested
 
     @classmethod
     def from_json(cls, document: Document) -> Self:
@@ -131,6 +129,4 @@ def has_python_object(recorded: Any) -> bool:
 
 def _library_versions() -> dict[str, str]:
     installed = (d for name in _LIBRARIES for d in importlib.metadata.distributions(name=name))
-    return {"python": platform.python_version()} | {
-        found.name: found.version for found in installed
-    }
+    return {"python": platform.python_version()} | {d.name: d.version for d in installed}

@@ -45,9 +45,8 @@ def evaluation_fingerprint(
     assert plugins.eval_input is not None
     code = code_fingerprint(plugins.model.function, plugins.eval_input.function)
     weights = [weights_fingerprint(checkpoint)] if checkpoint else []
-    return fingerprint(
-        [json.dumps([*weights, code, data or metadata.settings.eval_data, eval_steps])]
-    )
+    rows = data or metadata.settings.eval_data
+    return fingerprint([json.dumps([*weights, code, rows, eval_steps])])
 
 
 def serving_fingerprint(metadata: RunMetadata, plugins: "Plugins", config: Config) -> str:
@@ -55,7 +54,6 @@ def serving_fingerprint(metadata: RunMetadata, plugins: "Plugins", config: Confi
     receivers = (plugin.function for plugin in plugins.receivers)
     given = {name: value for name, value in config.tagged(Tag.EXPORT).items() if value}
     options = [given.pop(name, None) for name in _FIRST_EXPORT_SETTINGS]
-    settings = json.dumps(
-        [metadata.settings.params, options + sorted(given.items())], sort_keys=True
-    )
+    options += sorted(given.items())
+    settings = json.dumps([metadata.settings.params, options], sort_keys=True)
     return fingerprint([code_fingerprint(plugins.model.function, *receivers), settings])

@@ -29,19 +29,15 @@ def check_same_model(run: RunDir, config: Config, model: str) -> None:
     """The spec is fixed with the first weights, so what it was inferred under cannot change."""
     settings = run.trained.settings
     if settings.model != model:
-        raise ConfigError(
-            f"{run} holds a run of the model {settings.model}, not {model}.",
-            "Use a new --model_dir.",
-        )
+        problem = f"{run} holds a run of the model {settings.model}, not {model}."
+        raise ConfigError(problem, "Use a new --model_dir.")
     # Of sparse features --feature_spec sets the padding, which the weights never see.
     is_padded = any(feature.layout for feature in run.trained.spec.features.values())
     for name, before in settings.tagged(Tag.SCHEMA).items():
         now = recordable(getattr(config, name))
         if before != now and not (is_padded and name == "feature_spec"):
-            raise ConfigError(
-                f"The run in {run} has --{name}={before!r:.200}, not {now!r:.200}.",
-                "Use a new --model_dir.",
-            )
+            problem = f"The run in {run} has --{name}={before!r:.200}, not {now!r:.200}."
+            raise ConfigError(problem, "Use a new --model_dir.")
 
 
 def check_same_params(earlier: RunMetadata, params: dict[str, Any]) -> None:
@@ -49,10 +45,8 @@ def check_same_params(earlier: RunMetadata, params: dict[str, Any]) -> None:
     for name, value in recordable(params).items():
         trained = earlier.settings.params.get(name, value)
         if value != trained and not has_python_object(trained):
-            raise ConfigError(
-                f"These weights were trained with {name}={trained!r}, not {value!r}.",
-                "Leave that param out, or train anew.",
-            )
+            problem = f"These weights were trained with {name}={trained!r}, not {value!r}."
+            raise ConfigError(problem, "Leave that param out, or train anew.")
 
 
 def changes_between(earlier: RunMetadata, now: RunMetadata) -> list[str]:
@@ -67,11 +61,8 @@ def changes_between(earlier: RunMetadata, now: RunMetadata) -> list[str]:
         for name in sorted(before.keys() | after.keys())
         if before.get(name) != after.get(name)
     ]
-    return found + [
-        f"the {kind} has changed"
-        for kind in ("data", "code")
-        if earlier.fingerprints[kind] != now.fingerprints[kind]
-    ]
+    kinds = [k for k in ("data", "code") if earlier.fingerprints[k] != now.fingerprints[k]]
+    return found + [f"the {kind} has changed" for kind in kinds]
 
 
 def resumed_metadata(
@@ -83,14 +74,11 @@ def resumed_metadata(
     """
     changed, last_step = changes_between(earlier, now), now.settings.train_steps
     if step > last_step:
-        raise ConfigError(
-            f"{run} is already at step {step:,}, past the {last_step:,} asked for.",
-            "Raise --train_steps, or use a new --model_dir.",
-        )
+        problem = f"{run} is already at step {step:,}, past the {last_step:,} asked for."
+        raise ConfigError(problem, "Raise --train_steps, or use a new --model_dir.")
     reasons = ["train_steps", *(("early_stopping", "best") if earlier.stopped_early else ())]
-    stays_stopped = earlier.stopped_at == step and all(
-        getattr(earlier.settings, name) == getattr(now.settings, name) for name in reasons
-    )
+    is_alike = all(getattr(earlier.settings, k) == getattr(now.settings, k) for k in reasons)
+    stays_stopped = earlier.stopped_at == step and is_alike
     is_finished = step == last_step or stays_stopped
     if changed and is_finished:
         raise ConfigError(
@@ -138,9 +126,8 @@ def recover(run: RunDir) -> list[str]:
     for step in checkpoints.steps():
         if step > latest or (step == best and not checkpoints.is_valid(step)):
             aside = _set_aside(checkpoints.files_of(step), folder)
-            found.append(
-                f"The checkpoint of step {step:,} was damaged. It is set aside in {aside}."
-            )
+            damage = f"The checkpoint of step {step:,} was damaged."
+            found.append(f"{damage} It is set aside in {aside}.")
     if metadata and metadata.global_step > latest:
         run.save_metadata(_rewound(metadata, latest))
     checkpoints.prune()

@@ -49,10 +49,8 @@ class FolderKind(NamedTuple):
                     f"Use the verb {other.command},{within} or give --model_dir a new one.",
                 )
         if taken := [name for name in self.contents if folder.exists(name)]:
-            raise ConfigError(
-                f"{folder} holds {taken[0]}, and is no {self.name}'s folder.",
-                "Give --model_dir a new one.",
-            )
+            problem = f"{folder} holds {taken[0]}, and is no {self.name}'s folder."
+            raise ConfigError(problem, "Give --model_dir a new one.")
 
 
 RUN = FolderKind("run", "run", RUN_FORMAT.file_name, ())
@@ -145,9 +143,8 @@ class RunDir:
         settings = recorded.to_json()
         settings["export_dir"] = self.storage.path / recorded.export_dir
         # A file that has moved matters only if a plugin is then not found, which says so.
-        settings["plugins"] = [
-            s for s in recorded.plugins if not is_file_source(s) or path_exists(s)
-        ]
+        sources = recorded.plugins
+        settings["plugins"] = [s for s in sources if not is_file_source(s) or path_exists(s)]
         if not reads_data:  # Then any input will do in place of one that cannot be found again.
             settings |= {"input": "auto", "eval_input": None, "data": (), "eval_data": ()}
         settings |= overrides | {"params": recorded.params | overrides.get("params", {})}
@@ -155,31 +152,23 @@ class RunDir:
             settings["train_steps"] = overrides.get("train_steps")
         for name in ("model", "input", "eval_input"):
             if name not in overrides and (settings[name] or "").startswith("__main__:"):
-                raise ConfigError(
-                    f"This run's {name} was a function of a script or notebook.",
-                    f"Pass it as {name}=.",
-                )
-        if objects := [
-            name for name, value in settings["params"].items() if has_python_object(value)
-        ]:
-            raise ConfigError(
-                f"The param {objects[0]} was a Python object.", "Pass it again in params=."
-            )
+                problem = f"This run's {name} was a function of a script or notebook."
+                raise ConfigError(problem, f"Pass it as {name}=.")
+        if objects := [k for k, value in settings["params"].items() if has_python_object(value)]:
+            problem = f"The param {objects[0]} was a Python object."
+            raise ConfigError(problem, "Pass it again in params=.")
         for name in ("eval_data", "data"):
             if name not in overrides and has_python_object(settings[name]):
                 if name == "eval_data" or not settings["eval_data"] or isinstance(given, Config):
-                    raise DataUnavailable(
-                        f"This run's {name} was a table in memory.", "Give it again."
-                    )
+                    problem = f"This run's {name} was a table in memory."
+                    raise DataUnavailable(problem, "Give it again.")
                 settings[name] = ()
         return Config(**settings)
 
     def _config_without_metadata(self, given: dict[str, Any]) -> Config:
         if not self.storage.names("*.index"):
-            raise ConfigError(
-                f"{self} holds no run, so there is no checkpoint to use.",
-                "Check the path, or train there with --model=NAME.",
-            )
+            problem = f"{self} holds no run, so there is no checkpoint to use."
+            raise ConfigError(problem, "Check the path, or train there with --model=NAME.")
         if "model" not in given:
             raise ConfigError(
                 f"{self} holds checkpoints but no {RUN.marker}, so their model is not known.",
@@ -206,9 +195,8 @@ def lock_model_dir(model_dir: PathLike | None, model: str, kind: FolderKind) -> 
             kind.check(folder)
             stack.enter_context(folder.lock())
         except OSError as error:
-            raise ConfigError(
-                f"Cannot write to {place}: {error.strerror}.", "Use another --model_dir."
-            ) from None
+            problem = f"Cannot write to {place}: {error.strerror}."
+            raise ConfigError(problem, "Use another --model_dir.") from None
         try:
             yield folder
         except BaseException:

@@ -52,10 +52,8 @@ def evaluation_interval(config: Config, train_steps: int) -> int | None:
 
 def check_is_a_metric(model: Model, data: Datasets, objective: Objective, flag: str) -> None:
     if not data.eval:
-        raise ConfigError(
-            f"{flag} needs evaluations, and this input gives only training data.",
-            "Give it a `mode` argument, or use --eval_input.",
-        )
+        problem = f"{flag} needs evaluations, and this input gives only training data."
+        raise ConfigError(problem, "Give it a `mode` argument, or use --eval_input.")
     numbers = ["loss", *(name for name, metric in model.metric_ops.items() if _is_a_number(metric))]
     if objective.metric not in numbers:
         raise ConfigError(
@@ -79,9 +77,8 @@ def stopping_notes(metadata: RunMetadata) -> list[str]:
         if not metadata.best_step:
             notes.append(f"This is the last checkpoint, since {objective.metric} was NaN for all.")
         elif best_ever == metadata.best_step:
-            notes.append(
-                f"Step {best_ever:,} of {metadata.global_step:,} has the best {objective.metric}."
-            )
+            last = metadata.global_step
+            notes.append(f"Step {best_ever:,} of {last:,} has the best {objective.metric}.")
         else:
             notes.append(
                 f"Step {metadata.best_step:,} has the best {objective.metric} of the checkpoints "

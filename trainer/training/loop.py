@@ -70,6 +70,7 @@ class LossCurve:
             self._total, self._count, self._due = 0.0, 0, step + self._every
 
 
+@dataclasses.dataclass(eq=False)
 class TrainingHook(tf.estimator.SessionRunHook):
     """Does the work of Estimator's own stopping, saving, logging and summary hooks.
 
@@ -78,34 +79,29 @@ class TrainingHook(tf.estimator.SessionRunHook):
     without the Python in between. A model with hooks of its own gets one step per loop.
     """
 
-    def __init__(
-        self,
-        model: ModelFnWrapper,
-        schedule: Schedule,
-        checkpoints: CheckpointManager,
-        *,
-        on_checkpoint: Callable[[int, bool], bool],
-        progress: Progress,
-        stop: StopRequest,
-        curve: LossCurve,
-    ) -> None:
-        """`on_checkpoint` gets the step and whether an evaluation is due, and says if to go on."""
-        self._model, self._schedule, self._checkpoints = model, schedule, checkpoints
-        self._on_checkpoint, self._progress, self.stop = on_checkpoint, progress, stop
-        self._input_ran_out = self.is_evaluating = False
-        self.step, self._curve = 0, curve
-        # True from the last checkpoint on, if one of the model's hooks asked to stop.
-        self.was_ended_by_the_model = False
-        # The next step at which each is due.
-        self._summary_step = self._eval_step = self._save_step = math.inf
+    wrapper: ModelFnWrapper
+    schedule: Schedule
+    checkpoints: CheckpointManager
+    # It gets the step and whether an evaluation is due, and says whether to go on.
+    on_checkpoint: Callable[[int, bool], bool]
+    progress: Progress
+    stop: StopRequest
+    curve: LossCurve
+
+    step = 0
+    _input_ran_out = is_evaluating = False
+    # True from the last checkpoint on, if one of the model's hooks asked to stop.
+    was_ended_by_the_model = False
+    # The next step at which each is due.
+    _summary_step = _eval_step = _save_step = math.inf
 
     def begin(self) -> None:
-        self._spec = spec = self._model.built[tf.estimator.ModeKeys.TRAIN].spec
-        check_variables(self._model.built, self._checkpoints.latest())
+        self._spec = spec = self.wrapper.built[tf.estimator.ModeKeys.TRAIN].spec
+        check_variables(self.wrapper.built, self.checkpoints.latest())
         self._step_after = step_after(spec)
-        self.alone_from = first_step_alone(self._schedule.last_step, self._schedule.trainers)
+        self.alone_from = first_step_alone(self.schedule.last_step, self.schedule.trainers)
         is_in_step = any("SyncReplicas" in type(hook).__name__ for hook in spec.training_hooks)
-        if is_in_step and self._schedule.trainers > 1:
+        if is_in_step and self.schedule.trainers > 1:
             raise ModelError(
                 "SyncReplicasOptimizer never lets its tasks end.",
                 "Use the plain optimizer with --strategy=multi_worker, or run the old program "
@@ -134,24 +130,23 @@ class TrainingHook(tf.estimator.SessionRunHook):
     def after_run(self, run_context: Any, run_values: Any) -> None:
         if not self._summaries:  # Only now, so that a run that cannot start leaves no file.
             graph = run_context.session.graph
-            self._summaries = SummaryWriter(self._checkpoints.folder, graph, self.step)
+            self._summaries = SummaryWriter(self.checkpoints.folder, graph, self.step)
         self._note_step(*run_values.results)
         loop_end = min(self._save_step, self.alone_from) if self._has_inner_loop else 0
         while self.step < loop_end and not self.stop.is_set and not self._save_is_overdue:
             self._note_step(*self._callable_for(self._summary_is_due)())
         self._input_ran_out = False
-        if self.step >= self._schedule.last_step or self.stop.is_set:
+        if self.step >= self.schedule.last_step or self.stop.is_set:
             run_context.request_stop()
         elif self.step >= self._save_step or self._save_is_overdue:
             # A stop that a model's hook asked for is saved by `end`, along with its reason.
-            goes_on = not run_context.stop_requested and self._save(
-                run_context.session, evaluate=self.step >= self._eval_step
-            )
+            is_due = self.step >= self._eval_step
+            goes_on = not run_context.stop_requested and self._save(run_context.session, is_due)
             if not goes_on or self.stop.is_set:
                 run_context.request_stop()
 
     def end(self, session: tf.compat.v1.Session) -> None:
-        is_short = self.step < self._schedule.last_step
+        is_short = self.step < self.schedule.last_step
         self.was_ended_by_the_model = is_short and not (self._input_ran_out or self.stop.is_set)
         if self.step > self._saved_step:
             self._report()
@@ -159,7 +154,7 @@ class TrainingHook(tf.estimator.SessionRunHook):
             is_interim = self._input_ran_out and self.step < self._save_step
             self._save(session, evaluate=is_due)
             if is_interim:
-                self._checkpoints.replace_with_next()
+                self.checkpoints.replace_with_next()
 
     @property
     def _summary_is_due(self) -> bool:
@@ -179,42 +174,41 @@ class TrainingHook(tf.estimator.SessionRunHook):
         self._runs_without_a_step = 0 if step > self.step else self._runs_without_a_step + 1
         if self._runs_without_a_step >= MAX_RUNS_WITHOUT_A_STEP:
             raise ModelError(
-                f"The train_op of {self._model.name!r} ran {MAX_RUNS_WITHOUT_A_STEP} times "
+                f"The train_op of {self.wrapper.name!r} ran {MAX_RUNS_WITHOUT_A_STEP} times "
                 "without advancing the global step.",
                 "Give tf.compat.v1.train.get_global_step() to minimize as global_step, or to a "
                 "Keras optimizer as `iterations`.",
             )
         self.step, self._loss = step, loss
-        self._curve.add(step, loss)
+        self.curve.add(step, loss)
         if self._summaries and step >= self._summary_step:
             self._summaries.write(summary, step)
-            self._summary_step = _next_multiple(step, self._schedule.summary_every)
+            self._summary_step = _next_multiple(step, self.schedule.summary_every)
         if time.monotonic() >= self._report_at:
             self._report()
 
     def _report(self) -> None:
-        self._progress.update(self.step, f"loss {self._loss:.4g}")
+        self.progress.update(self.step, f"loss {self._loss:.4g}")
         now = time.monotonic()
         self._report_at = now + _SECONDS_BETWEEN_REPORTS
-        if not self._schedule.checkpoint_every and self.step > self._saved_step:
+        if not self.schedule.checkpoint_every and self.step > self._saved_step:
             self._save_is_overdue = now - self._saved_at >= CHECKPOINT_SECONDS
 
     def _plan_from(self, step: int) -> None:
-        schedule = self._schedule
+        schedule = self.schedule
         self._summary_step = _next_multiple(step, schedule.summary_every)
         self._eval_step = _next_multiple(step, schedule.eval_every)
-        self._save_step = min(
-            schedule.last_step, self._eval_step, _next_multiple(step, schedule.checkpoint_every)
-        )
+        checkpoint_step = _next_multiple(step, schedule.checkpoint_every)
+        self._save_step = min(schedule.last_step, self._eval_step, checkpoint_step)
         self._save_is_overdue = False
 
-    def _save(self, session: tf.compat.v1.Session, *, evaluate: bool) -> bool:
+    def _save(self, session: tf.compat.v1.Session, evaluate: bool) -> bool:
         if not session.run(self._variables.are_finite):
             raise self._diverged(f"The weights became NaN or infinite at step {self.step:,}")
-        self._checkpoints.save(session, self._variables.saver(session.graph), self.step)
+        self.checkpoints.save(session, self._variables.saver(session.graph), self.step)
         self._saved_step = self.step
         self.is_evaluating = True
-        goes_on = self._on_checkpoint(self.step, evaluate)
+        goes_on = self.on_checkpoint(self.step, evaluate)
         self.is_evaluating = False
         self._saved_at = time.monotonic()
         self._plan_from(self.step)
@@ -224,6 +218,5 @@ class TrainingHook(tf.estimator.SessionRunHook):
         kept = f" The checkpoint of step {self._saved_step:,} is kept."
         if not self._saved_step:
             kept = " No checkpoint was due yet; --checkpoint_every=N saves sooner."
-        return ModelError(
-            f"{what}.", f"Lower the learning rate, or look for NaN in the data.{kept}"
-        )
+        fix = f"Lower the learning rate, or look for NaN in the data.{kept}"
+        return ModelError(f"{what}.", fix)

@@ -13,20 +13,13 @@ from estimator_base.signals import StopRequest
 from trainer.evaluation.evaluator import Evaluator
 from trainer.inputs.datasets import Datasets
 from trainer.model.wrapper import Model
-from trainer.plan import RunPlan, planned_metadata, trained_metadata
-from trainer.run_dir.external_checkpoints import step_of
+from trainer.plan import RunPlan
+from trainer.run_dir.checkpoints import step_of
 from trainer.run_dir.metadata import RunMetadata
 from trainer.run_dir.provenance import evaluation_fingerprint
 from trainer.run_dir.resume import recover, resumed_metadata
 from trainer.run_dir.run_dir import how_to_resume
-from trainer.training.early_stopping import (
-    best_among,
-    check_is_a_metric,
-    evaluation_interval,
-    is_out_of_patience,
-    monitored_objective,
-    stopping_notes,
-)
+from trainer.training import early_stopping
 from trainer.training.loop import LossCurve, Schedule, TrainingHook
 
 # It is given the metadata after each evaluation during training, and may end the run by raising.
@@ -35,11 +28,10 @@ Callback: TypeAlias = Callable[[RunMetadata], None]
 
 def start_or_resume(plan: RunPlan, data: Datasets, model: Model) -> RunMetadata:
     """Recovers the folder, and returns the metadata to go on with."""
-    run, metadata = plan.run, planned_metadata(plan, data)
-    if objective := monitored_objective(metadata):
-        check_is_a_metric(
-            model, data, objective, "--best" if plan.config.best else "--early_stopping"
-        )
+    run, metadata = plan.run, plan.planned_metadata(data)
+    if objective := early_stopping.monitored_objective(metadata):
+        flag = "--best" if plan.config.best else "--early_stopping"
+        early_stopping.check_is_a_metric(model, data, objective, flag)
     plan.exports.delete_abandoned_staging()
     for damage in recover(run):
         notify(damage)
@@ -49,14 +41,13 @@ def start_or_resume(plan: RunPlan, data: Datasets, model: Model) -> RunMetadata:
         return metadata
     # It is stored only with the next checkpoint: until then the old one describes the weights.
     step = run.checkpoints.step()
-    metadata, changed = resumed_metadata(trained_metadata(plan, data), metadata, step, run)
+    metadata, changed = resumed_metadata(plan.trained_metadata(data), metadata, step, run)
     if step < model.train_steps and not metadata.stopped_at:
         since = f" Since the last call {listing(changed)}." if changed else ""
         notify(f"Resuming from step {step:,}.{since}")
     else:
-        unseen = (
-            "" if metadata.fingerprints["data"] else " A change in this input's data goes unseen."
-        )
+        is_hashed = metadata.fingerprints["data"]
+        unseen = "" if is_hashed else " A change in this input's data goes unseen."
         plan.notes.append(f"It was already trained; this call trained nothing.{unseen}")
     return metadata
 
@@ -78,7 +69,7 @@ class Trainer:
             last_step=self.model.train_steps,
             summary_every=config.summary_every,
             checkpoint_every=config.checkpoint_every,
-            eval_every=evaluation_interval(config, self.model.train_steps),
+            eval_every=early_stopping.evaluation_interval(config, self.model.train_steps),
             trainers=runtime.trainers,
         )
         # A recovery may have gone back to an earlier step.
@@ -94,10 +85,8 @@ class Trainer:
             while self._has_steps_left and not stop.is_set:
                 self._train_once(schedule, bar, stop, curve)
         if stop.is_set:
-            raise TryAgainLater(
-                f"Stopped on request, and saved step {metadata.global_step:,}.",
-                how_to_resume(config, self.plan.run.storage),
-            )
+            problem = f"Stopped on request, and saved step {metadata.global_step:,}."
+            raise TryAgainLater(problem, how_to_resume(config, self.plan.run.storage))
         runtime.after_training()
 
     def evaluate(self) -> None:
@@ -105,7 +94,7 @@ class Trainer:
         self._update_metrics(during_training=False)
         if self.metadata != self.plan.run.metadata:
             self.plan.run.commit(self.metadata)
-        self.plan.notes.extend(stopping_notes(self.metadata))
+        self.plan.notes.extend(early_stopping.stopping_notes(self.metadata))
         if any(built.has_added_updates for built in self.model.wrapper.built.values()):
             self.plan.notes.append(
                 "The train_op leaves out the updates of batch normalisation, so the trainer ran "
@@ -138,15 +127,8 @@ class Trainer:
             return not metadata.stopped_at
 
         start = metadata.global_step
-        hook = TrainingHook(
-            self.model.wrapper,
-            schedule,
-            run.checkpoints,
-            on_checkpoint=on_checkpoint,
-            progress=bar,
-            stop=stop,
-            curve=curve,
-        )
+        wrapper = self.model.wrapper
+        hook = TrainingHook(wrapper, schedule, run.checkpoints, on_checkpoint, bar, stop, curve)
         try:
             self.plan.runtime.train(self.model, pipeline, start, hook)
         finally:
@@ -154,10 +136,9 @@ class Trainer:
         if stop.is_set:
             return
         if metadata.global_step == start:
-            raise DataError(
-                f"The input {pipeline.name!r} gave no training batches at step {start:,}.",
-                "Check its data, and that drop_remainder does not drop it all.",
-            )
+            problem = f"The input {pipeline.name!r} gave no training batches at step {start:,}."
+            fix = "Check its data, and that drop_remainder does not drop it all."
+            raise DataError(problem, fix)
         if hook.was_ended_by_the_model and not metadata.stopped_at:
             metadata.stopped_at = metadata.global_step
             run.commit(metadata)
@@ -169,12 +150,13 @@ class Trainer:
         if settings_are_new or not (step and self._has_steps_left and self.data.eval):
             return False
         is_due = schedule.eval_every and step % schedule.eval_every == 0
-        return bool(is_due and not metadata.metrics_fingerprint) or is_out_of_patience(metadata)
+        is_missing = bool(is_due and not metadata.metrics_fingerprint)
+        return is_missing or early_stopping.is_out_of_patience(metadata)
 
     def _evaluate_and_decide(self) -> None:
         metadata = self.metadata
         self._update_metrics(during_training=True)
-        if is_out_of_patience(metadata) and not metadata.stopped_at:
+        if early_stopping.is_out_of_patience(metadata) and not metadata.stopped_at:
             metadata.stopped_at, metadata.stopped_early = metadata.global_step, True
         self.plan.run.commit(metadata)
         notify(f"eval: step {metadata.global_step:,}, {format_metrics(metadata.metrics)}")
@@ -200,10 +182,10 @@ class Trainer:
         if metadata.metrics_fingerprint != (now := evaluation_fingerprint(*inputs, latest)):
             metadata.metrics, metadata.metrics_fingerprint = score(latest), now
         self._add_to_history(step, metadata.metrics)
-        best = None
-        if metadata.settings.best:
-            while (best := best_among(metadata, kept)) and not checkpoints.is_valid(best):
-                kept.remove(best)
+        best = early_stopping.best_among(metadata, kept) if metadata.settings.best else None
+        while best and not checkpoints.is_valid(best):
+            kept.remove(best)
+            best = early_stopping.best_among(metadata, kept)
         metadata.best_step = best
 
     def _add_to_history(self, step: int, metrics: dict[str, Any]) -> None:

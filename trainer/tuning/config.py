@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from estimator_base.cli.settings import Tag, setting, setting_like, switch, whole_number
+from estimator_base.cli.settings import FlagGroup, Tag, setting_like, whole_number
 from estimator_base.errors import ConfigError
 from estimator_base.plugins.params import split_items
 from estimator_base.storage.folder import PathLike
@@ -16,6 +16,7 @@ from trainer.objective import objective_text
 
 MAX_TRIALS = 10_000
 _FORMS = "name=LOW:HIGH, name=log:LOW:HIGH or name=A|B|C, with commas between them"
+_tuning = FlagGroup("Tuning")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,9 +53,8 @@ def _dimension(name: str, values: Any) -> Range | tuple[str, ...]:
     if not isinstance(values, str):
         if not (isinstance(values, Sequence) and values):
             raise ValueError(f"{_FORMS} (see {name})")
-        return tuple(
-            dict.fromkeys(v if isinstance(v, str) else json.dumps(v, default=float) for v in values)
-        )
+        choices = (v if isinstance(v, str) else json.dumps(v, default=float) for v in values)
+        return tuple(dict.fromkeys(choices))
     ends = values.removeprefix("log:").split(":")
     try:
         low, high = map(float, ends)
@@ -71,21 +71,17 @@ class TuneConfig(Config):
     model_dir: PathLike | None = setting_like(
         Config, "model_dir", "The search's folder; it resumes there. Default: a new one."
     )
-    search: str | Mapping[str, Any] | None = setting(
-        None,
-        parse_space,
-        "Tuning",
-        "What to vary, as in learning_rate=log:1e-4:1e-1,optimizer=adam|sgd.",
-        "SPACE",
+    search: str | Mapping[str, Any] | None = _tuning.parsed(
+        parse_space, "SPACE", "What to vary, as in learning_rate=log:1e-4:1e-1,optimizer=adam|sgd."
     )
-    trials: int = setting(
-        20, whole_number(1, MAX_TRIALS), "Tuning", "The most runs, in total.", "N", Tag.UNHASHED
+    trials: int = _tuning.parsed(
+        whole_number(1, MAX_TRIALS), "N", "The most runs, in total.", Tag.UNHASHED, default=20
     )
-    metric: str | None = setting(
-        None, objective_text, "Tuning", "What to choose by. Default: the task's main one.", "METRIC"
+    metric: str | None = _tuning.parsed(
+        objective_text, "METRIC", "What to choose by. Default: the task's main one."
     )
-    prune: bool = setting(
-        True, switch, "Tuning", "End a trial that falls behind. Undo with --noprune."
+    prune: bool = _tuning.switch(
+        "End a trial that falls behind. Undo with --noprune.", default=True
     )
 
     def __post_init__(self) -> None:
@@ -96,6 +92,5 @@ class TuneConfig(Config):
         if len(lengths & {*self.search, *self.given()}) > 1:
             raise ConfigError("train_steps and epochs both say how long to train.", "Use one.")
         if self.checkpoint or ClusterTask.from_environment():
-            raise ConfigError(
-                "tune takes no --checkpoint, and no cluster in TF_CONFIG.", "Leave it out."
-            )
+            problem = "tune takes no --checkpoint, and no cluster in TF_CONFIG."
+            raise ConfigError(problem, "Leave it out.")

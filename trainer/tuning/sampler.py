@@ -7,12 +7,7 @@ from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.distributions import BaseDistribution
 from optuna.trial import TrialState
 
 from estimator_base.errors import ConfigError
@@ -37,9 +32,7 @@ class Sampler:
         seed: int,
     ) -> None:
         """`values` are the params as given, and `defaults` as declared. Only their types matter."""
-        self._distributions = {
-            k: _distribution(k, choices, values.get(k)) for k, choices in space.items()
-        }
+        self._distributions = {k: _distribution(k, space[k], values.get(k)) for k in space}
         self._defaults = defaults
         self._sign, self._seed = (1 if objective.is_higher_better else -1), seed
 
@@ -107,17 +100,14 @@ def _in_random_order(
     """Yields every point of a small space. Of a larger one, more than a search can have tried."""
 
     def values(distribution: Any) -> list[Any]:
-        if isinstance(distribution, CategoricalDistribution):
-            return [
-                distribution.choices[index]
-                for index in random.permutation(len(distribution.choices))
-            ]
-        if isinstance(distribution, FloatDistribution):
+        if isinstance(distribution, optuna.distributions.CategoricalDistribution):
+            choices = distribution.choices
+            return [choices[index] for index in random.permutation(len(choices))]
+        if isinstance(distribution, optuna.distributions.FloatDistribution):
             return random.uniform(distribution.low, distribution.high, MAX_TRIALS).tolist()
         count = distribution.high - distribution.low + 1
-        return (
-            distribution.low + random.choice(count, min(count, MAX_TRIALS), replace=False)
-        ).tolist()
+        offsets = random.choice(count, min(count, MAX_TRIALS), replace=False)
+        return (distribution.low + offsets).tolist()
 
     for point in itertools.product(*map(values, distributions.values())):
         yield dict(zip(distributions, point, strict=True))
@@ -127,15 +117,14 @@ def _distribution(name: str, values: Range | tuple[str, ...], default: Any) -> B
     if not isinstance(values, Range):
         for choice in values:  # So that a wrong one is refused before any trial.
             resolve_params(parse_params(f"{name}={choice}"), {name: default})
-        return CategoricalDistribution(values)
+        return optuna.distributions.CategoricalDistribution(values)
     like = default[0] if isinstance(default, list | tuple) and default else default
     if isinstance(like, str | bool):
-        raise ConfigError(
-            f"In --search, {name} is no number.", f"Give its choices, as in {name}=A|B."
-        )
+        problem = f"In --search, {name} is no number."
+        raise ConfigError(problem, f"Give its choices, as in {name}=A|B.")
     if not (isinstance(like, int) or (like is None and values.looks_whole)):
-        return FloatDistribution(values.low, values.high, log=values.is_log)
+        return optuna.distributions.FloatDistribution(values.low, values.high, log=values.is_log)
     low, high = math.ceil(values.low), math.floor(values.high)
     if low > high:
         raise ConfigError(f"In --search, the range of {name} has no whole number.", "Widen it.")
-    return IntDistribution(low, high, log=values.is_log)
+    return optuna.distributions.IntDistribution(low, high, log=values.is_log)

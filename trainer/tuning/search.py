@@ -2,18 +2,13 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import tensorflow as tf
 
+from estimator_base import EstimatorTrainerError, TryAgainLater
 from estimator_base.cli.settings import Tag
-from estimator_base.errors import (
-    ConfigError,
-    EstimatorTrainerError,
-    ModelError,
-    TryAgainLater,
-    listing,
-    suggest,
-)
+from estimator_base.errors import ConfigError, ModelError, listing, suggest
 from estimator_base.plugins.params import parse_params
 from estimator_base.progress import Progress, notify, silenced
 from estimator_base.storage.folder import Storage
@@ -23,15 +18,7 @@ from trainer.config import Config
 from trainer.inputs.datasets import Datasets
 from trainer.objective import Objective, main_metric
 from trainer.pipeline import choose_runtime, export_and_publish, train_and_evaluate
-from trainer.plan import (
-    RunPlan,
-    build_model,
-    last_step,
-    load_data,
-    plan_run,
-    planned_metadata,
-    trained_metadata,
-)
+from trainer.plan import RunPlan, build_model, load_data, plan_run
 from trainer.plugins import Plugins
 from trainer.result import Tuned, format_value
 from trainer.run_dir.metadata import RunMetadata, recordable
@@ -41,15 +28,7 @@ from trainer.run_dir.run_dir import SEARCH, RunDir, how_to_resume, lock_model_di
 from trainer.training.early_stopping import check_is_a_metric
 from trainer.tuning.config import TuneConfig, parse_space
 from trainer.tuning.sampler import Sampler
-from trainer.tuning.study import (
-    COMPLETE,
-    FAILED_TRIAL,
-    PRUNED,
-    Study,
-    Trial,
-    first_trial_spec,
-    open_trial,
-)
+from trainer.tuning.study import COMPLETE, FAILED_TRIAL, PRUNED, Study, Trial, open_trial
 
 _EVALUATIONS_PER_TRIAL = 4
 _SEARCHABLE = Config.names_tagged(Tag.SEARCHABLE)
@@ -70,18 +49,17 @@ def run_search(config: TuneConfig) -> Tuned:
 
 def _open_search(config: TuneConfig, plugins: Plugins, folder: Storage) -> "_Search":
     """Reads the data, and refuses a space, a metric or a folder that does not suit it."""
-    space, prior = parse_space(config.search), PriorSchema(first_trial_spec(folder))
-    plan = plan_run(
-        config.for_run(), plugins, RunDir.open(folder), choose_runtime(config), prior=prior
-    )
+    # The earliest trial that is still there has the split.
+    runs = (RunDir.open(folder / name) for name in folder.names("trials/[0-9]*"))
+    prior = PriorSchema(next((run.metadata.spec for run in runs if run.metadata), None))
+    space, runtime = parse_space(config.search), choose_runtime(config)
+    plan = plan_run(config.for_run(), plugins, RunDir.open(folder), runtime, prior=prior)
     data = load_data(plan)
     model = build_model(plan, data)
     unknown = sorted(space.keys() - {*plugins.params, *data.params_read, *_SEARCHABLE})
     if unknown and plugins.model.params is not None:
-        raise ConfigError(
-            f"--search names {unknown[0]!r}, which is no param.",
-            suggest(unknown[0], [*plugins.params, *_SEARCHABLE]),
-        )
+        problem = f"--search names {unknown[0]!r}, which is no param."
+        raise ConfigError(problem, suggest(unknown[0], [*plugins.params, *_SEARCHABLE]))
     objective = Objective.parse(config.metric or config.best or main_metric(model.metric_ops))
     check_is_a_metric(model, data, objective, "--metric")
     counts = dict.fromkeys(_SEARCHABLE, 1)
@@ -120,9 +98,8 @@ class _Search:
         trials, total = self.study.trials, self.config.trials
         if 0 < len(trials) < total:
             notify(f"Resuming after {len(trials)} of {total} trials.")
-        with Progress(
-            "tune", unit="trials", total=total, done=len(trials), only_if_slow=True
-        ) as bar:
+        bar = Progress("tune", unit="trials", total=total, done=len(trials), only_if_slow=True)
+        with bar:
             while len(trials) < total:
                 if (choices := self.sampler.next_choices(trials)) is None:
                     notify(f"Those {len(trials)} trials are all that --search allows.")
@@ -153,12 +130,11 @@ class _Search:
             plan, data = self._plan(trial, open_trial(self.folder, trial.number))
             model = build_model(plan, data)
             if plan.has_weights:  # It may have been killed between an evaluation and its verdict.
-                prune(trained_metadata(plan, data))
+                prune(plan.trained_metadata(data))
             train_and_evaluate(plan, data, model, [prune])
             prune(metadata := plan.run.trained)
-            trial.value = metadata.metrics_at(metadata.best_step or metadata.global_step).get(
-                metric
-            )
+            step = metadata.best_step or metadata.global_step
+            trial.value = metadata.metrics_at(step).get(metric)
             if trial.value is None:
                 raise ModelError(f"Its {metric} is NaN.")
         except _TrialPruned:
@@ -175,47 +151,37 @@ class _Search:
         """After an upgrade, the sampler's choices for the trial that was cut short may differ."""
         run = open_trial(self.folder, trial.number)
         if begun := run.metadata:
-            now = planned_metadata(*self._plan(trial, run, as_new=True))
-            if (
-                changes_between(begun, now)
-                or begun.settings.train_steps != now.settings.train_steps
-            ):
+            plan, data = self._plan(trial, run, as_new=True)
+            is_as_long = begun.settings.train_steps == plan.last_step(data)
+            if changes_between(begun, plan.planned_metadata(data)) or not is_as_long:
                 run.storage.delete()
 
     def _plan(self, trial: Trial, run: RunDir, *, as_new: bool = False) -> tuple[RunPlan, Datasets]:
         """It also notes in the trial what the model will get. `as_new` ignores the run's spec."""
         settings = {name: value for name, value in trial.choices.items() if name in _SEARCHABLE}
-        varied = (
-            f"{name}={value}" for name, value in trial.choices.items() if name not in settings
-        )
+        varied = (f"{k}={value}" for k, value in trial.choices.items() if k not in settings)
         params = parse_params(self.config.params or {}) | parse_params(",".join(varied))
-        config = self.config.for_run(
-            **settings, params=params, model_dir=str(run), export_dir=str(self.exports)
-        )
+        folders = {"model_dir": str(run), "export_dir": str(self.exports)}
+        config = self.config.for_run(**settings, **folders, params=params)
         plugins = Plugins.from_config(config)
         plan = plan_run(config, plugins, run, choose_runtime(config), prior=self.prior)
-        data = self.data.reused(trial.choices.keys(), config.batch_size) or load_data(
-            dataclasses.replace(plan, spec=None) if as_new else plan
-        )
-        steps = last_step(plan, data)
+        data = self.data.reused(trial.choices.keys(), config.batch_size)
+        data = data or load_data(dataclasses.replace(plan, spec=None) if as_new else plan)
+        steps = plan.last_step(data)
         if self.config.prune and not (config.eval_every or config.best or config.early_stopping):
-            paced = dataclasses.replace(
-                plan.config, eval_every=math.ceil(steps / _EVALUATIONS_PER_TRIAL)
-            )
+            interval = math.ceil(steps / _EVALUATIONS_PER_TRIAL)
+            paced = dataclasses.replace(plan.config, eval_every=interval)
             plan = dataclasses.replace(plan, config=paced)
         resolved = {"batch_size": data.batch_size, "train_steps": steps}
         found = plugins.params | config.tagged(Tag.SEARCHABLE) | resolved
-        trial.params = recordable(
-            {name: found.get(name) for name in parse_space(self.config.search)}
-        )
+        trial.params = recordable({k: found.get(k) for k in parse_space(self.config.search)})
         return plan, data
 
     def _add(self, trial: Trial) -> None:
         study = self.study
         best = None if study.best is None else study.trials[study.best]
-        if trial.state == COMPLETE and (
-            not best or self.objective.gain(trial.value, best.value) > 0
-        ):
+        is_better = not best or self.objective.gain(trial.value, best.value) > 0
+        if trial.state == COMPLETE and is_better:
             study.best = trial.number
         study.trials.append(trial)
         study.write(self.folder)
@@ -243,10 +209,8 @@ class _Search:
             {"trial": trial.number, "state": trial.state, metric: trial.value, **trial.params}
             for trial in sorted(self.study.trials, key=rank)
         ]
-        return Tuned(
-            **vars(result),
-            search_dir=str(self.folder),
-            metric=metric,
-            params=best.params,
-            trials=rows,
-        )
+        fields: dict[str, Any] = vars(result) | {
+            "search_dir": str(self.folder),
+            "params": best.params,
+        }
+        return Tuned(**fields, metric=metric, trials=rows)

@@ -6,7 +6,6 @@ from typing import Any, Self
 from estimator_base.failpoints import failpoint
 from estimator_base.storage.folder import Storage
 from estimator_base.storage.formats import SEARCH_FORMAT, Document, from_document
-from input_fns import Spec
 from trainer.run_dir.run_dir import RunDir
 
 COMPLETE, PRUNED, FAILED_TRIAL = "complete", "pruned", "failed"
@@ -50,9 +49,8 @@ class Study:
     @classmethod
     def read(cls, folder: Storage) -> Self | None:
         def parse(document: Document) -> Any:
-            return from_document(
-                cls, document | {"trials": [Trial(**t) for t in document["trials"]]}
-            )
+            trials = [Trial(**fields) for fields in document["trials"]]
+            return from_document(cls, document | {"trials": trials})
 
         return SEARCH_FORMAT.read(folder, parse)
 
@@ -62,9 +60,3 @@ class Study:
 
 def open_trial(folder: Storage, number: int) -> RunDir:
     return RunDir.open(folder / f"trials/{number:03}")
-
-
-def first_trial_spec(folder: Storage) -> Spec | None:
-    """Returns the spec of the earliest trial that is still there."""
-    runs = (RunDir.open(folder / name) for name in folder.names("trials/[0-9]*"))
-    return next((run.metadata.spec for run in runs if run.metadata), None)

@@ -15,12 +15,11 @@ import tensorflow as tf
 from input_fns import Feature, Spec
 from input_fns.feature_types.base import IndexLabels
 from input_fns.feature_types.category import id_labels
-from model_fns.preprocessing import index_labels_of
-from model_fns.tensor_roles import TensorRole, roles_in
+from model_fns.preprocessing import TensorRole, index_labels_of, roles_in
 from trainer.model.wrapper import ModelFnWrapper
 from trainer.warm_start import operands
-from trainer.warm_start.layout import LabelledAxis, Labels, Layout, Odds
 from trainer.warm_start.operands import WeightTensors, carriers, saved_name, width
+from trainer.warm_start.remap import LabelledAxis, Labels, Layout, Layouts, Odds
 
 _KEEP_LABELS = operands.COPIES | operands.RESHAPES
 _ELEMENTWISE = operands.SUMS | {"Mul", "Sub", "RealDiv", "Relu", "Tanh", "SelectV2", "Select"}
@@ -50,7 +49,7 @@ class _Flow:
 class TracedGraph:
     graph: tf.Graph
     variables: dict[str, tf.Variable]
-    layouts: dict[str, Layout]
+    layouts: Layouts
 
 
 def trace(model: ModelFnWrapper, spec: Spec, config: tf.estimator.RunConfig) -> TracedGraph:
@@ -65,9 +64,8 @@ def trace(model: ModelFnWrapper, spec: Spec, config: tf.estimator.RunConfig) -> 
             if variable is not step and variable.shape.is_fully_defined()
         }
     layouts = {name: Layout(tuple(variable.shape)) for name, variable in variables.items()}
-    weights = WeightTensors(
-        graph, list(variables.values()), {tensor.name for tensor in features.values()}
-    )
+    inputs = {tensor.name for tensor in features.values()}
+    weights = WeightTensors(graph, list(variables.values()), inputs)
     flows: dict[str, _Flow | None] = {t.name: _raw(name, t) for name, t in features.items()}
     label, has_targets, index_labels = spec.label, False, index_labels_of(spec)
     for role in roles_in(graph):
@@ -108,7 +106,7 @@ def _preprocessed(role: TensorRole, labels: IndexLabels) -> _Flow:
 
 
 class _InputTracer:
-    def __init__(self, layouts: dict[str, Layout], weights: WeightTensors, ids: Labels) -> None:
+    def __init__(self, layouts: Layouts, weights: WeightTensors, ids: Labels) -> None:
         self._layouts, self._weights, self._ids = layouts, weights, ids
 
     def trace(self, graph: tf.Graph, known: dict[str, _Flow | None]) -> None:
@@ -128,9 +126,8 @@ class _InputTracer:
             return self._gather(op, indices) if indices else None
         tensors = carriers(op.type, op.inputs[:])
         size = width(op.outputs[0]) if op.outputs else None
-        if (
-            op.type in _ELEMENTWISE and size != 1
-        ):  # One factor for a whole row changes no index label.
+        # One factor for a whole row changes no index label.
+        if op.type in _ELEMENTWISE and size != 1:
             carrying = [operand for operand in tensors if width(operand) != 1]
         else:
             carrying = list(tensors)
@@ -191,9 +188,8 @@ class _InputTracer:
         kernel = self._weights.read_by(op.inputs[1])
         if kernel and op.type in operands.PRODUCTS and flow.along == "last" and not flow.ids:
             is_turned = op.get_attr("transpose_b" if op.type == "MatMul" else "adj_y")
-            self._layouts[kernel].name_axis(
-                -1 if is_turned else -2, LabelledAxis("inputs", flow.labels)
-            )
+            axis = LabelledAxis("inputs", flow.labels)
+            self._layouts[kernel].name_axis(-1 if is_turned else -2, axis)
             if flow.is_unscaled and not is_turned:
                 self._layouts[kernel].bias = self._weights.bias_added_to(op.outputs[0])
         else:
@@ -210,22 +206,17 @@ class _InputTracer:
 
 
 def _trace_classes(
-    outputs: list[tf.Tensor], label: Feature, layouts: dict[str, Layout], weights: WeightTensors
+    outputs: list[tf.Tensor], label: Feature, layouts: Layouts, weights: WeightTensors
 ) -> set[str]:
     """Names the class axes, and returns the tensors that have a value for each class."""
     names = tuple(label.vocabulary or map(str, range(label.classes or 0)))
     axes = {len(names): LabelledAxis("classes", names)}
     if len(names) == 2:
         axes[1] = LabelledAxis("classes", (Odds(*names),))
-    scores = [
-        operand.op.inputs[0] if operand.op.type == "ArgMax" else operand
-        for operand in _copied(outputs)
-    ]
+    scores = [out.op.inputs[0] if out.op.type == "ArgMax" else out for out in _copied(outputs)]
     traced: set[str] = set()
     for size, axis in axes.items():
-        starts = [
-            operand for operand in scores if width(operand) == size and operand.dtype.is_floating
-        ]
+        starts = [score for score in scores if width(score) == size and score.dtype.is_floating]
         for tensor, name, index in _last_weights(starts, weights, size):
             traced.add(tensor.name)
             if name:
@@ -244,9 +235,7 @@ def _trace_classes(
     return traced
 
 
-def _trace_number(
-    output: tf.Tensor, layouts: dict[str, Layout], weights: WeightTensors
-) -> set[str]:
+def _trace_number(output: tf.Tensor, layouts: Layouts, weights: WeightTensors) -> set[str]:
     """Marks the weights that a standardised label is linear in, and returns the sum's tensors."""
     found = list(_last_weights([output], weights, 1))
     if bias := weights.bias_added_to(output):
@@ -280,9 +269,7 @@ def _last_weights(
         elif op.type in operands.GATHERS and (name := weights.read_by(op.inputs[0])):
             yield tensor, name, -1
         elif op.type in _KEEP_LAST_AXIS:
-            parts = [
-                operand for operand in carriers(op.type, op.inputs[:]) if width(operand) == size
-            ]
+            parts = [part for part in carriers(op.type, op.inputs[:]) if width(part) == size]
             if parts:
                 yield tensor, None, -1
                 left += parts

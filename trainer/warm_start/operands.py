@@ -54,7 +54,7 @@ class WeightTensors:
             if from_features.intersection(operands):
                 from_features.update(results)
             elif names := [
-                name for operand in carriers(op.type, op.inputs[:]) for name in self.behind(operand)
+                name for t in carriers(op.type, op.inputs[:]) for name in self.behind(t)
             ]:
                 self._behind |= {result: list(dict.fromkeys(names)) for result in results}
                 if op.type in COPIES and operands[0] in self._read:

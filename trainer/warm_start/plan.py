@@ -13,18 +13,10 @@ from export.loaders.checkpoints import averaged_variables
 from input_fns import Spec
 from input_fns.feature_types import type_of
 from trainer.model.wrapper import ModelFnWrapper
+from trainer.warm_start import remap
 from trainer.warm_start.graph_analysis import TracedGraph, trace
-from trainer.warm_start.layout import Layout
 from trainer.warm_start.operands import saved_name
-from trainer.warm_start.remap import (
-    IncompatibleVariable,
-    Remapped,
-    label_is_restandardised,
-    remap,
-    rescale_inputs,
-    rescale_label,
-    restandardised,
-)
+from trainer.warm_start.remap import IncompatibleVariable, Layout, Remapped
 from trainer.warm_start.source import NothingToLoad, WarmStartSource
 from trainer.warm_start.vocab_tables import VocabTables
 
@@ -102,21 +94,20 @@ def plan_warm_start(
         old = {}
     start = _remap_all(source, new, old)
     if not start.remapped:
-        raise NothingToLoad(
-            f"--warm_start: no weights of {source.path} fit this model. {start.omissions()}",
-            "Use the model and params that they were trained with, or leave the flag out.",
-        )
+        problem = f"--warm_start: no weights of {source.path} fit this model. {start.omissions()}"
+        fix = "Use the model and params that they were trained with, or leave the flag out."
+        raise NothingToLoad(problem, fix)
     if source.spec:
-        for_inputs = rescale_inputs(start.remapped, old, new.layouts)
-        for_label = rescale_label(start.remapped, new.layouts, source.spec, spec)
+        for_inputs = remap.rescale_inputs(start.remapped, old, new.layouts)
+        for_label = remap.rescale_label(start.remapped, new.layouts, source.spec, spec)
         start.rescaled = list(dict.fromkeys(for_inputs + for_label))
         # Only the columns of `Preprocessed.numbers` are ever rescaled.
         start.not_rescaled = [
             name
-            for name in restandardised(source.spec, spec)
+            for name in remap.restandardised(source.spec, spec)
             if not (for_inputs and type_of(spec.features[name]).is_encoded_once)
         ]
-        if label_is_restandardised(source.spec, spec) and not for_label:
+        if remap.label_scale(source.spec) != remap.label_scale(spec) and not for_label:
             start.not_rescaled.append("the label")
     return start
 
@@ -140,7 +131,7 @@ def _remap_all(source: WarmStartSource, new: TracedGraph, old: dict[str, Layout]
                     before.shape = values.shape[:1] + before.shape[1:]
                 if not (old_tables.describe(name, before) and tables.describe(name, layout)):
                     raise IncompatibleVariable("the tokens of its lookup table cannot be read")
-            start.remapped[name] = remap(values, before, layout)
+            start.remapped[name] = remap.remap(values, before, layout)
         except IncompatibleVariable as reason:
             start.left_out.setdefault(str(reason), []).append(name)
     return start

@@ -1,16 +1,60 @@
-"""Moves a variable's values from its old layout to its new one, and rescales them."""
+"""What a variable's indices stand for, and how its values move from an old layout to a new one."""
 
 import dataclasses
 import math
 from collections import defaultdict
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from input_fns import Spec
 from input_fns.feature_types.number import BucketLabel, NumberLabel
-from trainer.warm_start.layout import LabelledAxis, Labels, Layout, Odds
+
+Labels: TypeAlias = tuple[Hashable, ...]
+
+
+class LabelledAxis(NamedTuple):
+    """An axis with a label for each index, by which old and new weights are matched."""
+
+    kind: Literal["ids", "inputs", "classes"]
+    labels: Labels
+
+
+@dataclasses.dataclass
+class Layout:
+    """What is known of one variable."""
+
+    shape: tuple[int, ...]
+    axes: dict[int, LabelledAxis] = dataclasses.field(default_factory=dict)
+    # What it depends on in a way that cannot be followed, and so must stay as it was.
+    fixed: dict[str, list[Hashable]] = dataclasses.field(default_factory=dict)
+    # For a kernel that takes standardised numbers as they are: the bias added to its product.
+    bias: str | None = None
+    # Its part in the sum that gives a standardised label.
+    in_label: Literal["term", "bias"] | None = None
+
+    def name_axis(self, axis: int, named: LabelledAxis) -> None:
+        axis = axis % len(self.shape) if self.shape else 0
+        fits = self.shape and self.shape[axis] == len(named.labels)
+        if not fits or self.axes.setdefault(axis, named) != named:
+            self.depend_on(named.kind, named.labels)
+
+    def depend_on(self, kind: str, labels: Labels) -> None:
+        if labels:
+            self.fixed.setdefault(kind, []).append(labels)
+
+
+Layouts: TypeAlias = dict[str, Layout]
+
+
+@dataclasses.dataclass(frozen=True)
+class Odds:
+    """The one logit that stands for two classes."""
+
+    against: str
+    of: str
 
 
 class IncompatibleVariable(Exception):
@@ -83,18 +127,14 @@ def _origins(old: Labels, new: Labels) -> NDArray[np.int64]:
     return np.array([indices.get(label, -1) for label in new])
 
 
-def rescale_inputs(
-    remapped: dict[str, Remapped], old: dict[str, Layout], new: dict[str, Layout]
-) -> list[str]:
+def rescale_inputs(remapped: dict[str, Remapped], old: Layouts, new: Layouts) -> list[str]:
     """Returns the kernels that it changed."""
     changed = []
     for name, kernel in remapped.items():
         axis, bias = new[name].axes.get(0), remapped.get(new[name].bias or "")
         if not (axis and bias) or bias.values.shape != kernel.values.shape[1:]:
             continue
-        before = {
-            label: label for label in old[name].axes[0].labels if isinstance(label, NumberLabel)
-        }
+        before = {was: was for was in old[name].axes[0].labels if isinstance(was, NumberLabel)}
         rows = {label: row for row, label in enumerate(axis.labels)}
         for now, row in rows.items():
             if not isinstance(now, NumberLabel) or not (was := before.get(now)):
@@ -110,10 +150,10 @@ def rescale_inputs(
 
 
 def rescale_label(
-    remapped: dict[str, Remapped], layouts: dict[str, Layout], old: Spec, new: Spec
+    remapped: dict[str, Remapped], layouts: Layouts, old: Spec, new: Spec
 ) -> list[str]:
     """Returns the variables that it changed."""
-    (old_mean, old_deviation), (mean, deviation) = _label_scale(old), _label_scale(new)
+    (old_mean, old_deviation), (mean, deviation) = label_scale(old), label_scale(new)
     if (old_mean, old_deviation) == (mean, deviation) or old.label_name != new.label_name:
         return []
     terms = [name for name in remapped if layouts[name].in_label]
@@ -135,11 +175,7 @@ def restandardised(old: Spec, new: Spec) -> list[str]:
     ]
 
 
-def label_is_restandardised(old: Spec, new: Spec) -> bool:
-    return _label_scale(old) != _label_scale(new)
-
-
-def _label_scale(spec: Spec) -> tuple[float, float]:
+def label_scale(spec: Spec) -> tuple[float, float]:
     mean, deviation = (spec.label.mean, spec.label.deviation) if spec.label else (0, 1)
     return (
         mean if isinstance(mean, int | float) else 0,

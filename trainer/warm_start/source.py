@@ -33,10 +33,8 @@ class WarmStartSource:
             reader = tf.compat.v1.train.NewCheckpointReader(self.checkpoint)
             return {name: reader.get_tensor(name) for name in names if reader.has_tensor(name)}
         except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
-            raise ConfigError(
-                f"--warm_start cannot read {self.checkpoint}: {op_error_text(error)}",
-                "Copy it again.",
-            ) from None
+            problem = f"--warm_start cannot read {self.checkpoint}: {op_error_text(error)}"
+            raise ConfigError(problem, "Copy it again.") from None
 
 
 def find_warm_start_source(given: Path) -> WarmStartSource:
@@ -54,21 +52,17 @@ def find_warm_start_source(given: Path) -> WarmStartSource:
         return _in_run(run, run.checkpoints.at(best_step) if best_step else latest)
     if saved_model := saved_model_in(given):
         return _in_saved_model(saved_model)
-    raise NothingToLoad(
-        f"--warm_start: {given} holds no checkpoint or SavedModel.",
-        "Give the folder of a run or an export, or a checkpoint's prefix.",
-    )
+    problem = f"--warm_start: {given} holds no checkpoint or SavedModel."
+    raise NothingToLoad(problem, "Give the folder of a run or an export, or a checkpoint's prefix.")
 
 
 def _in_run(run: RunDir, checkpoint: str) -> WarmStartSource:
-    return WarmStartSource(
-        Path(checkpoint), checkpoint, run.metadata.spec if run.metadata else None
-    )
+    spec = run.metadata.spec if run.metadata else None
+    return WarmStartSource(Path(checkpoint), checkpoint, spec)
 
 
 def _in_saved_model(folder: SavedModelDir) -> WarmStartSource:
     if not folder.checkpoint:
-        raise NothingToLoad(
-            f"--warm_start: {folder} is frozen, so it has no variables.", "Give its run's folder."
-        )
+        problem = f"--warm_start: {folder} is frozen, so it has no variables."
+        raise NothingToLoad(problem, "Give its run's folder.")
     return WarmStartSource(folder.path, folder.checkpoint, folder.spec)

@@ -17,7 +17,7 @@ from estimator_base.storage.folder import Storage
 from export.graphs.nodes import by_name, op_name
 from export.loaders.formats import load_graph
 from trainer.warm_start import operands
-from trainer.warm_start.layout import LabelledAxis, Layout
+from trainer.warm_start.remap import LabelledAxis, Layout
 from trainer.warm_start.source import WarmStartSource
 
 _FIND = "LookupTableFindV2"
