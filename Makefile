@@ -6,13 +6,25 @@ BIN := $(VENV)/bin
 PYTEST = $(BIN)/python -m compileall -q estimator_base input_fns model_fns export trainer && \
 	TF_NUM_INTRAOP_THREADS=1 $(BIN)/python -m pytest -n 3 --dist=worksteal
 
-.PHONY: run test test-long lint test-install test-tf215 benchmark
+# Some of every layer, from the readers to a whole run. It must stay under a minute.
+FAST_TESTS = tests/test_architecture.py tests/test_readme.py \
+	tests/estimator_base/plugins tests/input_fns \
+	tests/model_fns/test_head.py tests/model_fns/test_preprocess.py \
+	tests/export/test_predictor.py tests/export/saved_model/test_names.py \
+	tests/export/serving/test_lint.py tests/export/commands \
+	tests/trainer/inputs tests/trainer/evaluation \
+	tests/trainer/retraining/test_gate.py tests/trainer/retraining/test_data_window.py
+
+.PHONY: run test test-fast test-long lint test-install test-tf215 benchmark
 
 run: $(VENV)/.runtime
 	$(BIN)/python -m trainer --model=mnist_softmax
 
 test: $(VENV)/.dev
 	$(PYTEST) -m "not long"
+
+test-fast: $(VENV)/.dev
+	$(PYTEST) -m "not long" $(FAST_TESTS)
 
 test-long: $(VENV)/.dev
 	$(PYTEST) -m long

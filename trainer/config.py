@@ -58,7 +58,7 @@ def _json_object(value: Any) -> dict[str, Any]:
 
 
 def _sources(value: Any) -> tuple[str, ...]:
-    return tuple(absolute_location(each) if is_file_source(each) else each for each in texts(value))
+    return tuple(absolute_location(item) if is_file_source(item) else item for item in texts(value))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -95,7 +95,7 @@ def v1_behaviour() -> Iterator[None]:
         (tensor.Tensor, "_USE_EQUALITY"),
         (control_flow_util, "ENABLE_CONTROL_FLOW_V2"),
     ]
-    earlier = [(*each, getattr(*each)) for each in (*switches, (context, "default_execution_mode"))]
+    earlier = [(*pair, getattr(*pair)) for pair in (*switches, (context, "default_execution_mode"))]
     was_v2 = tf2.enabled()
     try:
         _set_v2(False)

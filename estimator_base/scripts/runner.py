@@ -48,7 +48,7 @@ class _TheirFoldersFirst(MetaPathFinder):
             return None
         # A plain list, since Python's own kind would search the whole path again.
         folders = spec.submodule_search_locations = list(spec.submodule_search_locations or ())
-        return spec if any(any(Path(each).rglob("*.py")) for each in folders) else None
+        return spec if any(any(Path(place).rglob("*.py")) for place in folders) else None
 
 
 def main() -> None:

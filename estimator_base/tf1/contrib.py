@@ -26,7 +26,7 @@ class _Part(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             names = (getattr(module, "__all__", dir(module)) for module in self._modules())
-            return [each for listed in names for each in listed if not each.startswith("_")]
+            return [found for listed in names for found in listed if not found.startswith("_")]
         if not name.startswith("_"):
             for module in self._modules():
                 if hasattr(module, name):
@@ -46,7 +46,7 @@ class _Part(ModuleType):
 
 
 CONTRIB = _Part("contrib")
-vars(CONTRIB).update({name: _Part(f"contrib.{name}", each) for name, each in _PARTS.items()})
+vars(CONTRIB).update({name: _Part(f"contrib.{name}", part) for name, part in _PARTS.items()})
 
 
 def import_from_contrib(path: Sequence[str], names: Sequence[str]) -> ModuleType:

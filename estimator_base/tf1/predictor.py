@@ -34,8 +34,8 @@ class SavedModelPredictor:
             loaded = tf.compat.v1.saved_model.load(self.session, wanted, folder)
         if not (input_names and output_names):
             signature = signature_def or _signature(loaded.signature_def, signature_def_key)
-            input_names = {key: each.name for key, each in signature.inputs.items()}
-            output_names = {key: each.name for key, each in signature.outputs.items()}
+            input_names = {key: info.name for key, info in signature.inputs.items()}
+            output_names = {key: info.name for key, info in signature.outputs.items()}
         find = self.graph.get_tensor_by_name
         self.feed_tensors = {key: find(name) for key, name in input_names.items()}
         self.fetch_tensors = {key: find(name) for key, name in output_names.items()}

@@ -85,7 +85,7 @@ def _separator(head: list[str], columns: int) -> tuple[str, int]:
         return found
 
     # On a tie the rarer character wins: commas also turn up inside numbers and text.
-    separator = max(_SEPARATORS, key=lambda each: best_agreement(each)[:2])
+    separator = max(_SEPARATORS, key=lambda mark: best_agreement(mark)[:2])
     _, share, width = best_agreement(separator)
     return (SPACES, columns) if columns > 1 and share < 0.5 else (separator, width)
 

@@ -36,7 +36,7 @@ def read_image_folder(folder: Path, options: ReadOptions) -> Iterator[Table]:
         if end == len(images) or len(contents) == _FILES_PER_CHUNK or size > _MAX_FILE_BYTES:
             columns = {"image": Column(pa.array(contents, pa.large_binary()))}
             columns["label"] = Column.of_objects(labels[start:end], "label")
-            yield Table(columns, str(folder), "", [str(each) for each in images[start:end]])
+            yield Table(columns, str(folder), "", [str(path) for path in images[start:end]])
             start, contents, size = end, [], 0
 
 

@@ -14,6 +14,8 @@ from estimator_base.errors import ConfigError
 from estimator_base.plugins.loader import load_plugins
 from estimator_base.plugins.registry import Plugin, Registry
 from estimator_base.tf_logging import tensorflow_logging
+from export.registry import RECEIVERS
+from input_fns.registry import INPUTS
 from trainer.config import PluginConfig
 from trainer.run_dir.metadata import recordable
 
@@ -49,8 +51,6 @@ class ListResult(CommandResult):
 def list_plugins(config: PluginConfig) -> ListResult:
     """Show the models, inputs and receivers, with their params and defaults."""
     with tensorflow_logging(config.verbosity):
-        from export.registry import RECEIVERS
-        from input_fns.registry import INPUTS
         from model_fns.registry import MODELS
 
         load_plugins(config.plugin_sources, config.tf1)

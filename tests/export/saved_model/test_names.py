@@ -24,6 +24,10 @@ def test_names_are_legal_and_distinct_and_a_legal_key_keeps_its_own(keys):
         assert name == key or not re.fullmatch(r"[aA2][aA_2/]*", key)
 
 
+def test_a_name_stays_legal_when_a_clash_adds_a_signatures_name():
+    assert UniqueNames(["x"]).claim(["x"], "_bytes:default") == {"x": "x_bytes_default"}
+
+
 def test_keys_become_tensor_names_whatever_the_model_calls_its_own_ops():
     keys = [
         "x",

@@ -97,6 +97,8 @@ def test_nan_infinity_and_bytes_come_back(server):
         (":predict", {"instances": [[1, 2, 3]], "signature_name": "total"}, 400, "Send 'inputs'"),
         (":predict", {"instances": [{"b64": "/w=="}], "signature_name": "text"}, 400, "said_bytes"),
         (":predict", r'{"instances": ["\ud800NaN"], "signature_name": "text"}', 400, "not JSON"),
+        (":predict", '{"inputs": [[1, 2, 1e999]], "signature_name": "total"}', 400, "no float can"),
+        (":classify", '{"examples": [{"x": -1e999}]}', 400, "no float can"),
         (":predict", {"examples": [ROW]}, 400, "exactly one of 'instances', 'inputs'"),
         (":classify", {"examples": [ROW]}, 400, "is neither"),
         (":predict", b"\xff", 400, "not JSON"),

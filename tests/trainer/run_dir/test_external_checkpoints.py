@@ -59,7 +59,7 @@ def test_bare_tensors_give_estimators_own_numbers(old):
     assert settings["eval_input"] == "old_project:eval_input"
 
 
-def test_a_manifest_that_needs_no_more_stays_at_version_1_and_opens():
+def test_a_plain_manifest_has_the_current_version():
     result = run()
     assert manifest_version(result) == 3
     assert list(find_saved_model(result.saved_model).spec.features) == ["x"]

@@ -74,7 +74,7 @@ def stuck(mode, params):
 
 def test_a_group_that_lives_but_stands_still_exits_75(cluster):
     group = cluster(*PEERS)
-    group.start(*ENDLESS, "--input=tests.trainer.cluster.test_failures:stuck", IN_STEP, *LONG)
+    group.start(*ENDLESS, "--input=tests.trainer.distributed.test_failures:stuck", IN_STEP, *LONG)
     wait_for_a_checkpoint(group)
     Path("late").touch()
     assert group.codes(seconds=45) == dict.fromkeys(PEERS, 75), group.output

@@ -272,3 +272,10 @@ def test_long_numbers_in_json_lines_keep_their_digits(first, odd):
     spec = read(saved("".join(lines), "a.jsonl"), feature_spec={"code": "category"})[0].spec
     assert spec.features["code"].vocabulary == tuple(str(first + n) for n in range(3))
     assert spec.features["a.b"].kind == "number"
+
+
+def test_half_an_emoji_in_json_lines_becomes_a_question_mark():
+    words = [r"a\ud83d", r"\ud83d\ude00", r"b\\ud83d"]
+    lines = [f'{{"word": "{words[n % 3]}", "x": {n}.5, "label": {n % 2}}}\n' for n in range(99)]
+    spec = read(saved("".join(lines), "a.jsonl"))[0].spec
+    assert spec.features["word"].vocabulary == ("a?", r"b\ud83d", "😀")

@@ -79,7 +79,7 @@ def numbered(mode):
 def test_workers_share_the_work_and_not_the_rows(cluster):
     group = cluster(*SERVERS)
     flags = [
-        f"--{k}=tests.trainer.cluster.test_training:{v}"
+        f"--{k}=tests.trainer.distributed.test_training:{v}"
         for k, v in {"model": "counting", "input": "numbered"}.items()
     ]
     succeeds(group, *flags, "--model_dir=run", "--batch_size=1", "--train_steps=2000")
@@ -156,7 +156,7 @@ def normalised(features, labels, mode):
 
 
 def test_batch_normalisation_is_saved_and_an_early_stop_ends_every_task(cluster):
-    model = "--model=tests.trainer.cluster.test_training:normalised"
+    model = "--model=tests.trainer.distributed.test_training:normalised"
     more = ("--train_steps=1e6", "--eval_every=20", "--early_stopping=1")
     succeeds(cluster(*PEERS), *ENDLESS, model, IN_STEP, *more)
     assert record()["stopped_early"]
@@ -179,7 +179,7 @@ def hooked(features, labels, mode, config):
 
 @pytest.mark.parametrize(("names", "more"), [(SERVERS, ()), (PEERS, (IN_STEP,))])
 def test_a_model_with_hooks_of_its_own_trains_on_a_cluster(cluster, names, more):
-    model = "--model=tests.trainer.cluster.test_training:hooked"
+    model = "--model=tests.trainer.distributed.test_training:hooked"
     succeeds(cluster(*names), *ENDLESS, model, "--train_steps=100", *more)
     assert record()["metrics"]["loss"] < 1e-3
 

@@ -27,7 +27,7 @@ from trainer import ConfigError, new_plugin, report, rollback, run_experiment, t
 from trainer.__main__ import main
 
 MARKUP = "<img src=x onerror=document.title='run'>"
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
 QUIET = ("background-networking", "component-update", "sync", "quic")
 
 
