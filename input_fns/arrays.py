@@ -118,6 +118,10 @@ class Chunks:
     def __len__(self) -> int:
         return self.rows
 
+    def hashed_fields(self) -> dict[str, Any]:
+        """Returns what counts in the stored hash of a plugin that names these chunks."""
+        return vars(self) | {"split_by": ()}
+
 
 class Spool(Generic[Item]):
     """Its file has no name, so nothing else can change it, and no kill can leave it behind."""

@@ -12,6 +12,7 @@ import pytest
 from estimator_base.fingerprints import code_fingerprint
 from estimator_base.storage.folder import Storage
 from estimator_base.user_code import OUR_PACKAGES
+from input_fns import Arrays, Chunks, Feature, Spec
 from input_fns.registry import INPUTS
 from model_fns.registry import MODELS
 from tests.support import ROOT, python
@@ -128,3 +129,11 @@ def test_a_run_on_one_machine_reads_its_metadata_once_and_runs_no_cluster_code()
 def test_a_built_in_plugin_keeps_the_code_hash_that_runs_have_stored(model, input, stored):
     functions = MODELS.find(model).function, INPUTS.find(input).function
     assert code_fingerprint(*functions)[:12] == stored
+
+
+def test_data_that_a_plugin_names_keeps_the_code_hash_that_runs_have_stored():
+    feature, arrays = Feature("float32"), Arrays({"x": [1.0]})
+    spec = Spec({"x": feature})
+    values = feature, spec, arrays, Chunks(parts=[arrays], rows=1, spec=spec)
+    stored = ["5fc9c6f3c5ef", "085f5a78d784", "991c50c7b831", "71a02d39a3a9"]
+    assert [code_fingerprint(value)[:12] for value in values] == stored

@@ -71,6 +71,7 @@ def evaluate_pipeline(config: Config, run: RunDir) -> Result:
     if not data.eval:
         problem = "This run's input gives only training data."
         raise ConfigError(problem, "Name one with --eval_input.")
+    run.reload()  # Since it was opened, the training may have deleted what was the best.
     checkpoint = chosen_checkpoint(plan)
     with event_files(run.storage):
         metrics = Evaluator(model, data.eval, config.eval_steps).evaluate(checkpoint, "on_request")

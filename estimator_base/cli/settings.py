@@ -22,7 +22,7 @@ Converter = Callable[[Any], Any]
 
 
 class Tag(enum.Flag):
-    """What a setting means for a run. An untagged one is recorded, and may change on a resume."""
+    """An untagged setting is recorded, may change on a resume, and then makes a job retrain."""
 
     NONE = 0
     # It is about this one call, and stays out of run.json.

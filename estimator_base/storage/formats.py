@@ -3,6 +3,7 @@
 To change a format, raise its version and add a migration. Only the current version is written.
 """
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Callable, Sequence
@@ -42,9 +43,10 @@ class StoredFormat:
         try:
             return parse(self.migrated(dict(json.loads(folder.read(self.file_name))), folder))
         except (ValueError, TypeError, KeyError) as problem:
+            cause = f"it lacks {problem}" if isinstance(problem, KeyError) else problem
             raise self.error(
                 f"{folder / self.file_name} is damaged, or was not written by estimator-trainer "
-                f"({problem}).",
+                f"({cause}).",
                 "Restore it, or use another folder.",
             ) from None
 
@@ -74,10 +76,11 @@ def _add_split_of_job(run: Document, folder: Storage) -> None:
 
     Version 3 needs this too, since a resumed run keeps the spec that it began with.
     """
-    if folder.parent.name != "runs" or "split_by" in run["spec"] or run["settings"]["eval_data"]:
-        return
-    if columns := JOB_FORMAT.read(folder.parent.parent, lambda job: job.get("split_by")):
-        run["spec"] |= {"split_by": columns, "never_parts_copies": False}
+    spec, is_in_job = run["spec"], folder.path.match("runs/" + "[0-9]" * 6)
+    if is_in_job and spec["rows"] and "split_by" not in spec and not run["settings"]["eval_data"]:
+        with contextlib.suppress(ConfigError):  # A run must outlive a damaged job.json.
+            if columns := JOB_FORMAT.read(folder.parent.parent, lambda job: job.get("split_by")):
+                spec |= {"split_by": columns, "never_parts_copies": False}
 
 
 _RUN_MIGRATIONS = Migration(1, _add_run_fields_of_version_2), Migration(3, _add_split_of_job)
@@ -105,4 +108,4 @@ def to_document(value: Any) -> Document:
 def from_document(cls: type[_Parsed], document: Document) -> _Parsed:
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
     names = {field.metadata.get("key", field.name): field.name for field in fields}
-    return cls(**{names[key]: value for key, value in document.items()})
+    return cls(**{names.get(key, key): value for key, value in document.items()})

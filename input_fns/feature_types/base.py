@@ -56,17 +56,18 @@ class IndexLabels(NamedTuple):
 class FeatureType:
     """How one kind of column is inferred, converted, transformed and described.
 
-    A new type needs `infer` and `encode`, and `observe` and `matches` if it is to be found
-    without a declaration.
+    A new type needs `infer` and `encode`, with `id_counts` if that gives ids, and `observe` and
+    `matches` to be found without a declaration. One that refuses some strings also needs
+    `clean_text`, to name the cell, and `example_value`, for the export's warm-up requests.
     """
 
     # Fields of a declaration that choose this type when it names no kind.
     implied_by: tuple[str, ...] = ()
-    # Whether `encode` handles it, so that its result is computed once for each row and cached.
+    # Whether it goes through `encode`, whose result is computed once for each row and cached.
     is_encoded_once = True
     # Whether its values may be shown in sum, as slices and drift do, without showing single rows.
     is_aggregable = False
-    is_categorical = False
+    is_categorical = False  # Whether a report slices it by value, rather than by range.
 
     def observe(self, seen: Observation) -> None:
         """Counts, in some of a column's training cells, what `matches` and `infer` will ask for."""

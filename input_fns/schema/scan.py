@@ -96,7 +96,9 @@ class Scan:
         if split.columns:
             names = split.columns_among(table.columns)
         else:
-            names = _default_key(table.columns, self.roles) - self.id_columns
+            # A stored split finds its columns in any letter case, and must not find an ID.
+            ids = Split(tuple(self.id_columns)).columns_among(table.columns)
+            names = _default_key(table.columns, self.roles) - ids
         excluded = {n: ParsedColumn(table.columns[n]).hashes for n in names - hashes.keys()}
         key = {name: hashes[name] for name in names & hashes.keys()} | excluded
         self._key_columns |= {name for name in names if key[name].any()}

@@ -121,7 +121,7 @@ class Task:
 
     # The output of an export that its metrics are computed from.
     output: str
-    # The main one comes first.
+    # In the order that a report lists them. `trainer.objective.main_metric` picks the default.
     metrics: Mapping[str, Metric]
 
     def predictions(self, logits: Any, label: Feature) -> tuple[dict[str, tf.Tensor], Any]:

@@ -104,7 +104,7 @@ class MulticlassTask(base.Task):
         return dataclasses.replace(
             predictions.constant(classes[shares.argmax()]),
             label_probabilities=shares[indices],
-            positive_probabilities=np.zeros(len(indices)),
+            positive_probabilities=np.full(len(indices), shares[classes == 1].sum()),
         )
 
     def panel(self, predictions: Predictions, class_names: Sequence[str]) -> Panel:

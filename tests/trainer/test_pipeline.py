@@ -207,3 +207,21 @@ def test_rare_categories_are_not_memorised():
     settings = {"data": noisy(6000), "eval_data": noisy(3000)}
     without = run(**settings, exclude="customer", model_dir="without").metrics
     assert run(**settings).metrics["loss"] < 1.1 * without["loss"]
+
+
+def test_a_param_stands_for_the_data_flag_of_its_name():
+    settings = {"model": "wide_deep", "data": FRAME, "train_steps": 2, "model_dir": "run"}
+    run_experiment(**settings, params="label=city")
+    assert json.loads(Path("run/run.json").read_text())["spec"]["label_name"] == "city"
+
+
+@pytest.mark.parametrize("folder", ["runs/a", "runs/000001"])
+@pytest.mark.parametrize("job", ['{"name": "nightly"}', "{"])
+def test_a_run_opens_beside_a_foreign_or_damaged_job_file(folder, job):
+    FRAME.to_csv("rows.csv", index=False)
+    result = run_experiment(model="wide_deep", data="rows.csv", train_steps=2, model_dir=folder)
+    Path("job.json").write_text(job)
+    stored = json.loads(Path(folder, "run.json").read_text())
+    del stored["spec"]["split_by"]  # Only a spec without it has a reason to look at job.json.
+    Path(folder, "run.json").write_text(json.dumps(stored))
+    assert evaluate_run(model_dir=folder).metrics == result.metrics

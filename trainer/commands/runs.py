@@ -81,11 +81,11 @@ def load_run(
         params: For `estimator`, those of the params that were Python objects.
     """
     folder = open_storage(model_dir, "model_dir")
-    study = Study.read(folder)
-    run = (study and study.best_run(folder)) or RunDir.open(folder)
     with tensorflow_logging("error"):
         from trainer.pipeline import stored_result
 
+        study = Study.read(folder)
+        run = (study and study.best_run(folder)) or RunDir.open(folder)
         return stored_result(run, {"model": model, "params": params})
 
 

@@ -27,6 +27,7 @@ from trainer.inputs.validation import as_declared, check_features
 from trainer.plugins import Plugins, seeded
 
 _MODES = tf.estimator.ModeKeys
+_LOAD_PARAMS = (*Config.names_tagged(Tag.DATA), "label_kind")
 _NOT_EVALUATED = (
     "Not evaluated: the input has no `mode` argument, so it gives only training data. "
     "Add one, or use --eval_input."
@@ -91,8 +92,8 @@ def open_datasets(
         "seed": run_config.tf_random_seed,
         "spec": spec,
     }
-    loader = TableLoader(LoadOptions(**settings, label_kind=plugins.model.label, prior=prior))
-    caller = _InputCaller(params, run_config, loader)
+    options = LoadOptions(**{name: params[name] for name in _LOAD_PARAMS}, prior=prior)
+    caller = _InputCaller(params, run_config, TableLoader(options))
     train = eval = None
     if for_training or not (plugins.eval_input and spec):
         train = caller.open(plugins.input, _MODES.TRAIN, rule)
@@ -139,6 +140,7 @@ class _InputCaller:
     def open(self, plugin: InputPlugin, mode: str, batch_size: Rule | None = None) -> InputPipeline:
         """A `batch_size` that is a rule is applied once the number of rows is known."""
         self.params_read |= texts_in(plugin.function)  # It may read one later, as in a generator.
+        self.params_read |= set(_LOAD_PARAMS if plugin.takes("table_loader") else ())
         call = functools.partial(self._call, plugin, mode)
         with tf.Graph().as_default():
             result = call(0)

@@ -223,6 +223,7 @@ def _temporary_export(
         raise ConfigError("Its export was not found, and its code has changed since.")
     plan = plan_run(config, plugins, run, Runtime(), for_training=False)
     with tempfile.TemporaryDirectory() as scratch:
-        exports = ExportStore(Storage(Path(scratch)))
-        with stage_export(plan, data, build_model(plan, data), exports) as staged:
+        model, exports = build_model(plan, data), ExportStore(Storage(Path(scratch)))
+        run.reload()  # It may still be training.
+        with stage_export(plan, data, model, exports) as staged:
             yield staged.folder

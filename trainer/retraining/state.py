@@ -90,7 +90,7 @@ class Promotion:
 
 @dataclasses.dataclass(kw_only=True)
 class JobState:
-    """Its size does not grow with the number of calls. Only `JobStore` changes it."""
+    """Its size does not grow with the number of calls. Only `JobStore` stores it."""
 
     calls: int = 0
     # The latest call's history entry, which the next call logs if a kill kept this one from it.

@@ -225,6 +225,12 @@ def test_a_split_is_handed_on_when_a_column_is_added(kinds_of_row, ids):
     assert labels[0] == labels[1] == labels[2]
 
 
+def test_a_split_stands_when_an_id_and_another_column_differ_only_in_case():
+    frame = FRAME.assign(Ref=[f"r{n}" for n in range(ROWS)], ref=["a", "b"] * (ROWS // 2))
+    train, held = read(frame)
+    assert read(frame, spec=train.spec)[1].fingerprint == held.fingerprint
+
+
 def test_a_column_that_looks_like_an_id_only_while_the_data_is_small_is_hashed():
     users = [f"u{n}" for n in np.random.default_rng(0).integers(3000, size=ROWS)]
     spec = read(FRAME.assign(user=users))[0].spec

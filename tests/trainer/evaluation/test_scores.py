@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from export import load_predictor
-from model_fns.tasks.classification import MULTICLASS
+from model_fns.tasks.base import Predictions
+from model_fns.tasks.classification import BINARY, MULTICLASS
 from tests.support import prepared
 from tests.tables import people, reversals
 from trainer import report, retrain, run_experiment
@@ -82,3 +83,10 @@ def test_classes_are_matched_by_name_and_an_unknown_one_is_wrong(tmp_path):
     scores = evaluate(scorer, other)
     assert scores.value("accuracy") == pytest.approx(right / batch.rows)
     assert scores.baseline("accuracy") == pytest.approx(np.bincount(labels).max() / batch.rows)
+
+
+def test_the_baseline_gives_each_class_its_share_as_its_probability():
+    labels = np.array([1, 0, 0, 0])
+    baseline = BINARY.baseline(Predictions(BINARY, labels, labels, np.ones(4)), "loss")
+    assert baseline.positive_probabilities.tolist() == [0.25] * 4
+    assert baseline.label_probabilities.tolist() == [0.25, 0.75, 0.75, 0.75]

@@ -148,3 +148,9 @@ def test_what_cannot_be_watched_is_refused_before_training(settings, message):
     with pytest.raises(ConfigError, match=message):
         run(**settings)
     assert not Path("run").exists()
+
+
+def test_evaluate_follows_a_best_checkpoint_that_moves_while_it_starts():
+    run(best="loss", train_steps=50)
+    with Fault(partial(run, best="loss"), "data.load").armed():
+        assert evaluate_run(model_dir="run").global_step == 80
