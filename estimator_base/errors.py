@@ -17,8 +17,8 @@ class EstimatorTrainerError(Exception):
 
     exit_code = 1
 
-    def __init__(self, problem: str = "", fix: str = "") -> None:
-        super().__init__(f"{problem} {fix}" if fix else problem)
+    def __init__(self, problem: str = "", fix: str = "", *more: object) -> None:
+        super().__init__(" ".join(str(part) for part in (problem, fix, *more) if part != ""))
         self.problem, self.fix = problem, fix
 
     def _render_traceback_(self) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from estimator_base.errors import DataError
+from estimator_base.errors import DataError, ModelError
 from input_fns import Feature, Spec
 from model_fns.tasks import task_of_label
 
@@ -75,7 +75,10 @@ class Head:
             optimizer: An `Optimizer`, or any `tf.compat.v1.train.Optimizer`. It minimises the
                 mean loss plus the graph's `REGULARIZATION_LOSSES`.
         """
-        task = task_of_label(self.label)
+        task, shape = task_of_label(self.label), [None, self.logits_dimension]
+        if tf.is_tensor(logits) and not logits.shape.is_compatible_with(shape):
+            problem = f"The head takes logits of the shape {shape}, but got {logits.shape}."
+            raise ModelError(problem, "Give the last layer head.logits_dimension units.")
         if mode == _MODES.PREDICT:
             predictions, others = task.predictions(logits, self.label)
             outputs = {"serving_default": tf.estimator.export.PredictOutput(predictions), **others}

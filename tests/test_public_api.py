@@ -1,9 +1,11 @@
 import importlib
 import inspect
+import pickle
 import pkgutil
 
 import pytest
 
+from input_fns import DataError
 from tests.support import python
 
 PUBLIC = {
@@ -43,3 +45,8 @@ assert tf.estimator.Estimator
 assert "model_dir" not in flags.FLAGS and not flags.FLAGS.is_parsed()
 """,
     )
+
+
+def test_an_error_takes_any_arguments_and_survives_pickling():
+    error = pickle.loads(pickle.dumps(DataError("Row", 3, "is bad.")))
+    assert (str(error), error.problem) == ("Row 3 is bad.", "Row")

@@ -43,7 +43,9 @@ def _record(line: str, path: Path, number: int) -> dict[str, Any]:
             raise ValueError("it is not an object")
     except ValueError as error:
         fix = "Write one whole {...} on each line, with nothing around it."
-        raise DataError(f"{path}, line {number} is not JSON Lines: {error}.", fix) from None
+        raise DataError(
+            f"{path}, line {number} is not JSON Lines: {str(error).partition(' at line ')[0]}.", fix
+        ) from None
     return _flatten(record) if line.count("{") > 1 else record
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from model_fns import Head, Layers, Optimizer, preprocess
+from input_fns import Feature
+from model_fns import Head, Layers, ModelError, Optimizer, preprocess
 from tests.support import v1, weights
 from tests.tables import people
 from trainer import ConfigError, run_experiment
@@ -38,6 +39,13 @@ def test_the_head_regresses_a_number_in_its_own_units_with_any_v1_optimizer():
     errors = result.predict(data)["predictions"].ravel() - data.cost
     assert np.abs(errors).mean() < 0.2 * data.cost.std()
     assert result.metrics["mae"] < 0.2 * data.cost.std()
+
+
+@pytest.mark.parametrize(("classes", "shape"), [(None, [4, 2]), (None, [4]), (2, [4, 1])])
+def test_logits_of_another_shape_are_refused(classes, shape):
+    head = Head(Feature("int64", classes=classes))
+    with pytest.raises(ModelError, match="logits_dimension"):
+        head.create_estimator_spec({}, "infer", tf.zeros(shape), None, None)
 
 
 def test_dropout_gives_a_resumed_run_the_weights_of_an_unbroken_one():
