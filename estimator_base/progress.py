@@ -8,8 +8,10 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-from tqdm import tqdm
+import lazy_loader
 
+# A retraining job with nothing to do prints no progress, and should start at once.
+tqdm = lazy_loader.load("tqdm")
 _SECONDS_BETWEEN_LOG_LINES = 10.0
 _SECONDS_BETWEEN_REDRAWS = 0.2
 _is_silent = contextvars.ContextVar("is_silent", default=False)
@@ -19,7 +21,7 @@ def notify(message: str) -> None:
     """Prints a line without breaking a progress bar."""
     if not _is_silent.get():
         # A notebook shows stderr as it would an error.
-        tqdm.write(message, file=sys.stdout if in_notebook() else sys.stderr)
+        tqdm.tqdm.write(message, file=sys.stdout if in_notebook() else sys.stderr)
 
 
 @contextlib.contextmanager
@@ -51,7 +53,9 @@ class Progress:
         self._bar = self._cell = None
         self._is_in_cell = in_notebook() and not _is_silent.get()
         if sys.stderr.isatty() and not (self._is_in_cell or _is_silent.get()):
-            self._bar = tqdm(desc=title, unit=f" {unit}", total=total, initial=done, leave=False)
+            self._bar = tqdm.tqdm(
+                desc=title, unit=f" {unit}", total=total, initial=done, leave=False
+            )
 
     def update(self, done: int, detail: str = "") -> None:
         self._done, self._detail = done, detail
@@ -77,7 +81,8 @@ class Progress:
         count = f"{self._done:,}/{self._total:,}" if self._total else f"{self._done:,}"
         parts = [f"{count} {self._unit}", self._detail, f"{speed:,.1f} {self._unit}/s"]
         if self._total and speed and self._done < self._total:
-            parts.append(f"{tqdm.format_interval((self._total - self._done) / speed)} left")
+            seconds = (self._total - self._done) / speed
+            parts.append(f"{tqdm.tqdm.format_interval(seconds)} left")
         line = f"{self._title}: " + ", ".join(filter(None, parts))
         if self._is_in_cell:
             self._draw(line)

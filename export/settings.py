@@ -1,11 +1,12 @@
-"""The flags and keywords of the commands. The trainer shares `PublishSettings`."""
+"""The flags and keywords of the commands."""
 
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from estimator_base.cli.settings import FlagGroup, Settings, Tag, text, texts, whole_number
+from estimator_base.cli.settings import FlagGroup, Settings, text, texts, whole_number
+from export.store import PublishSettings
 
 _model = FlagGroup("Model")
 _data = FlagGroup("Data")
@@ -30,24 +31,6 @@ class RowSettings(Settings):
     data: Any = _data.data("Files, folders or globs of rows.")
     columns: str | Sequence[str] = _data.strings(
         "The names of the columns of a file that has no header."
-    )
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class PublishSettings(Settings):
-    """How a version is written and verified."""
-
-    as_text: bool | None = _export.switch(
-        "Write the graph as saved_model.pbtxt.", Tag.EXPORT, default=None
-    )
-    freeze: bool | None = _export.switch(
-        "Store the weights as constants in the graph.", Tag.EXPORT, default=None
-    )
-    use_moving_averages: bool | None = _export.switch(
-        "Serve each weight's ExponentialMovingAverage in its place.", Tag.EXPORT, default=None
-    )
-    random_outputs: str | Sequence[str] = _export.strings(
-        "Outputs that are meant to be random, and so are not compared.", Tag.EXPORT
     )
 
 

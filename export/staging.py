@@ -13,8 +13,7 @@ from export.graphs.nodes import VARIABLE_OPS, GraphDef, all_nodes, by_name, op_n
 from export.graphs.private import MetaGraphDef, OptimizeGraph, SavedModel
 from export.graphs.pruning import prune
 from export.loaders.loaded_graph import LoadedGraph
-from export.settings import PublishSettings
-from export.store import ExportStore, SavedModelDir
+from export.store import ExportStore, PublishSettings, SavedModelDir
 
 _MAX_GRAPH_BYTES = 2**31 - 2**26
 _WRITING_OPS = ("Assign", "Scatter", "ResourceScatter")

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 import functools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from estimator_base.cli.settings import FlagGroup, Settings, Tag
 from estimator_base.errors import ExportError
 from estimator_base.failpoints import failpoint
 from estimator_base.storage.folder import PathLike, Storage, absolute_path
@@ -17,6 +18,23 @@ from input_fns import Spec
 BINARY_FILE = "saved_model.pb"
 TEXT_FILE = "saved_model.pbtxt"
 _STAGING_PREFIX = ".staging-"
+_export = FlagGroup("Export", Tag.EXPORT)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PublishSettings(Settings):
+    """How a version is written and verified."""
+
+    as_text: bool | None = _export.switch("Write the graph as saved_model.pbtxt.", default=None)
+    freeze: bool | None = _export.switch(
+        "Store the weights as constants in the graph.", default=None
+    )
+    use_moving_averages: bool | None = _export.switch(
+        "Serve each weight's ExponentialMovingAverage in its place.", default=None
+    )
+    random_outputs: str | Sequence[str] = _export.strings(
+        "Outputs that are meant to be random, and so are not compared."
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

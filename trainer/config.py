@@ -13,7 +13,7 @@ from estimator_base.plugins.params import parse_params
 from estimator_base.plugins.registry import PluginRef
 from estimator_base.storage.data_files import absolute_location
 from estimator_base.storage.folder import PathLike
-from export.settings import PublishSettings
+from export.store import PublishSettings
 from trainer.objective import objective_text
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]

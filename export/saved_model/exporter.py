@@ -14,9 +14,8 @@ from export.predictor import load_predictor
 from export.saved_model.serving_graph import ServingGraph
 from export.saved_model.verification import ReferenceBatch, verify
 from export.serving.warm_up import write_warm_up
-from export.settings import PublishSettings
 from export.staging import rewrite
-from export.store import SavedModelDir, find_saved_model
+from export.store import PublishSettings, SavedModelDir, find_saved_model
 from input_fns import Spec
 
 

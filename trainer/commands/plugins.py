@@ -12,7 +12,7 @@ from estimator_base.cli.settings import CommandResult, FlagGroup, Settings, take
 from estimator_base.display import format_table
 from estimator_base.errors import ConfigError
 from estimator_base.plugins.loader import load_plugins
-from estimator_base.plugins.registry import Plugin, Registry
+from estimator_base.plugins.registry import Plugin
 from estimator_base.tf_logging import tensorflow_logging
 from export.registry import RECEIVERS
 from input_fns.registry import INPUTS
@@ -55,11 +55,8 @@ def list_plugins(config: PluginConfig) -> ListResult:
 
         load_plugins(config.plugin_sources, config.tf1)
         kinds: dict[str, Any] = {"models": MODELS, "inputs": INPUTS, "receivers": RECEIVERS}
-        return ListResult({kind: _entries(registry) for kind, registry in kinds.items()})
-
-
-def _entries(registry: Registry[Any]) -> dict[str, dict[str, Any]]:
-    return {name: _entry(plugin) for name, plugin in registry.all().items()}
+        found = {kind: registry.all().values() for kind, registry in kinds.items()}
+        return ListResult({kind: {p.name: _entry(p) for p in found[kind]} for kind in found})
 
 
 def _entry(plugin: Plugin) -> dict[str, Any]:

@@ -50,8 +50,9 @@ class Worker(DistributedRuntime):
                 self._evaluate_each_checkpoint(plugins)
             elif self._heartbeat.wait_until(lambda: self._chiefs_token):
                 self._server = start_server(self.task, self.config)
-                if self.task.kind == PS:
-                    self._hold_weights()
+                if self.task.kind == PS:  # Its server holds the weights until the chief ends it.
+                    self._heartbeat.publish(state=READY)
+                    self._heartbeat.wait_until(lambda: False)
                 else:
                     self._train(plugins)
         note = f"This is the cluster's {self.task.kind}. The chief publishes the model."
@@ -77,10 +78,6 @@ class Worker(DistributedRuntime):
                 self._heartbeat.end(None)
         elif failure := chief.failure(self._chiefs_token, self.config.stall_seconds):
             self._heartbeat.end(failure)
-
-    def _hold_weights(self) -> None:
-        self._heartbeat.publish(state=READY)
-        self._heartbeat.wait_until(lambda: False)
 
     def _train(self, plugins: Plugins) -> None:
         self.step = self._chief.status["step"]
