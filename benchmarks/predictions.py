@@ -45,7 +45,7 @@ def one_row(folder, rounds):
 def estimator_predict(folder, result, data):
     """The same model_fn and checkpoint, on large batches, into the same columns."""
     plugin, spec = MODELS.find("wide_deep"), find_saved_model(result.saved_model).spec
-    params = {**plugin.params, "seed": 0, "spec": spec}
+    params = {**plugin.params, "seed": 0, "train_steps": result.global_step, "spec": spec}
     estimator = tf.estimator.Estimator(plugin.function, result.model_dir, params=params)
 
     def rows():

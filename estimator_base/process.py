@@ -29,7 +29,7 @@ def _apply(variables: Mapping[str, str | None]) -> None:
 
 @contextlib.contextmanager
 def importing_quickly() -> Iterator[None]:
-    """Pauses the collector, which would walk TensorFlow's million lasting objects in vain."""
+    """Pauses the collector, which would walk the lasting objects of an import in vain."""
     was_enabled, has_frozen = gc.isenabled(), gc.get_freeze_count()
     gc.disable()
     try:

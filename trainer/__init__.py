@@ -1,18 +1,21 @@
 """Trains, evaluates and exports Estimator models. TensorFlow is imported when a run starts."""
 
 from estimator_base.errors import ConfigError
-from trainer.commands.plugins import list_plugins, new_plugin
-from trainer.commands.runs import (
-    evaluate_run,
-    export_run,
-    load_run,
-    report,
-    retrain,
-    rollback,
-    run_experiment,
-    tune,
-)
-from trainer.result import Result, Retrained, Tuned
+from estimator_base.process import importing_quickly
+
+with importing_quickly():
+    from trainer.commands.plugins import list_plugins, new_plugin
+    from trainer.commands.runs import (
+        evaluate_run,
+        export_run,
+        load_run,
+        report,
+        retrain,
+        rollback,
+        run_experiment,
+        tune,
+    )
+    from trainer.result import Result, Retrained, Tuned
 
 __all__ = [
     "ConfigError",

@@ -60,7 +60,7 @@ def parse_request(body: bytes, signatures: Signatures, forms: Sequence[str] = FO
             problems += error.problems
     if problems:
         raise BadRequest.of_all([*problems, *protocol.shape_problems(inputs, signature)])
-    if any(array.dtype.kind == "f" and np.isinf(array).any() for array in inputs.values()):
+    if any(v.dtype.kind == "f" and np.count_nonzero(np.isinf(v)) for v in inputs.values()):
         _refuse_overflow(body, request)
     return RestRequest(name, form, inputs)
 
